@@ -1,0 +1,24 @@
+"""Names for the array types used throughout."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+Bools = NDArray[np.bool_]
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
+
+
+def frozen(array: NDArray[_Scalar]) -> NDArray[_Scalar]:
+    """A contiguous, read-only view. Compiled code takes only these, or it would compile once for each kind."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def first_true(mask: Bools) -> int | None:
+    """The index of the first true entry, if there is one."""
+    return int(mask.argmax()) if mask.any() else None

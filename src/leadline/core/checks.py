@@ -1,0 +1,37 @@
+"""Checks of single arguments. Messages name the flag; the Python keyword is the same word."""
+
+import math
+from numbers import Integral, Real
+
+from leadline.core.errors import InputError
+
+
+def whole_number(value: object, flag: str, least: int, most: int | None = None) -> int:
+    """`value` as an int, if it is a whole number in the range."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if whole and not isinstance(value, bool):
+        number = int(value)  # type: ignore[call-overload]
+        if least <= number and (most is None or number <= most):
+            return int(number)
+    allowed = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+    raise InputError(f"{flag} cannot be {value!r}.", f"Give a whole number {allowed}.")
+
+
+def real_number(
+    value: object,
+    flag: str,
+    *,
+    above: float = -math.inf,
+    below: float = math.inf,
+    least: float = -math.inf,
+    most: float = math.inf,
+    hint: str = "",
+) -> float:
+    """`value` as a float, if it is finite and in the range. `above` and `below` exclude their ends."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if above < number < below and least <= number <= most:
+            return number
+    ends = (("above", above), ("of at least", least), ("below", below), ("of at most", most))
+    allowed = " and ".join(f"{word} {end:g}" for word, end in ends if math.isfinite(end))
+    raise InputError(f"{flag} cannot be {value!r}.", f"Give a finite number {allowed}".strip() + f". {hint}".rstrip())

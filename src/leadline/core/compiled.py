@@ -1,0 +1,20 @@
+"""Compiling loops with Numba. Importing this takes a while, so import its users inside the function that needs them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile on first call, release the interpreter lock, and keep the result on disk where that is possible.
+
+    Sums may be reordered so that they vectorize. NaN and infinity keep their meaning.
+    """
+    options = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+    try:
+        return cast("_Function", numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No folder is writable.
+        return cast("_Function", numba.njit(**options)(function))

@@ -1,0 +1,46 @@
+"""Reading and writing whole files, with errors a user can act on."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from leadline.core.errors import InputError
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path, and name a file.") from error
+
+
+def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
+    """Stop before an output replaces one of the files it is made from."""
+    for source in inputs:
+        if output.exists() and source.exists() and output.samefile(source):
+            raise InputError(f"The output {output} is also an input.", "Choose another name for the output.")
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose content appears at `path` only once it is complete."""
+    target = path.resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"Cannot write {path}: it is not an ordinary file.", "Give the name of a file.")
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+    try:
+        try:
+            with draft.open("xb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        remedy = "Check that the folder exists, may be written to and has room."
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.", remedy) from error

@@ -1,0 +1,101 @@
+"""Columns of categories: actions, states, groups and yes-or-no flags."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from leadline.core.arrays import Bools, Ints, first_true
+from leadline.tables.numbers import MISSING, require_plain
+from leadline.tables.table import Table
+
+_TRUTH = {"true": "1", "t": "1", "yes": "1", "y": "1", "1": "1", "false": "0", "f": "0", "no": "0", "n": "0", "0": "0"}
+_NARROW = 100  # Whole numbers within this span are coded by subtraction, into single bytes.
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Each row's index into `names`, or −1 where it is missing. Numbers come first, in order, then words."""
+
+    codes: Ints
+    names: tuple[str, ...]
+
+    def code_of(self, value: object) -> int | None:
+        """The code of a value as a user would type it."""
+        return find_label(self.names, value)
+
+
+def label(value: object) -> str:
+    """One spelling for each value: `1.0` is `1`. Leading zeros stay, because `007` is a name."""
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    text = str(value).strip()
+    if whole := re.fullmatch(r"\+?(-?\d+)([.,]0{1,2}|\.0*)?", text):
+        return "0" if whole[1] == "-0" else whole[1]
+    return text
+
+
+def find_label(names: tuple[str, ...], value: object) -> int | None:
+    """Where `value` stands in `names`. Failing that, where it stands in another case, or as yes or no for 1 or 0."""
+    text = label(value)
+    if text in names:
+        return names.index(text)
+    matches = [code for code, name in enumerate(names) if _loose(name) == _loose(text)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def labels(table: Table, name: str, *, truth: bool = False) -> Labels:
+    """Code a column. With `truth`, a column that holds only yes and no, in any spelling, becomes 1 and 0."""
+    require_plain(table, name)
+    column = table.column(name)
+    if (column.dtype.is_integer() or column.dtype == pl.Boolean) and not column.has_nulls():
+        values = column.to_numpy()
+        low, high = int(values.min()), int(values.max())
+        if 0 <= low <= high < _NARROW:
+            return _from_small_numbers(values.astype(np.int8), low, high)
+    if not column.dtype.is_numeric():
+        column = column.cast(pl.UInt8 if column.dtype == pl.Boolean else pl.String)
+    distinct = column.drop_nulls().unique()
+    spelled = [label(value) for value in distinct]
+    known = {text for text in spelled if text.casefold() not in MISSING}
+    if truth and all(text.casefold() in _TRUTH for text in known):
+        spelled, known = [_TRUTH.get(text.casefold(), "") for text in spelled], {_TRUTH[t.casefold()] for t in known}
+    names = tuple(sorted(known, key=label_order))
+    code = {text: position for position, text in enumerate(names)}
+    kind = pl.Int8 if len(names) < _NARROW else pl.Int32
+    coded = column.replace_strict(distinct, [code.get(text, -1) for text in spelled], default=-1, return_dtype=kind)
+    return Labels(coded.to_numpy(), names)
+
+
+def flags(table: Table, name: str) -> Bools:
+    """A yes-or-no column, with no cell missing."""
+    coded = labels(table, name, truth=True)
+    allowed = np.array([text.casefold() in _TRUTH for text in coded.names] + [False])
+    if not allowed[:-1].all() or coded.codes.min() < 0:
+        row = first_true(~allowed[coded.codes]) or 0
+        raise table.error(row, name, "{value} is neither yes nor no.", "Use 1 and 0, true and false, or yes and no.")
+    return np.equal(coded.codes, coded.names.index("1") if "1" in coded.names else -1)
+
+
+def label_order(text: str) -> tuple[int, float, str]:
+    """A sort key that puts 2 before 10."""
+    return (0, float(text), text) if re.fullmatch(r"-?\d+(\.\d+)?", text) else (1, 0.0, text)
+
+
+def count_codes(codes: Ints, size: int) -> Ints:
+    """How often each code from 0 to `size` − 1 occurs."""
+    if size <= 8:  # Comparing bytes is many times faster than `bincount`, which widens them first.
+        return np.array([np.count_nonzero(codes == code) for code in range(size)], dtype=np.int64)
+    return np.bincount(codes + 1, minlength=size + 1)[1:]
+
+
+def _from_small_numbers(values: Ints, low: int, high: int) -> Labels:
+    present = np.array(sorted({low, high})) if high - low <= 1 else np.flatnonzero(count_codes(values, high + 1))
+    if len(present) <= high:
+        values = np.searchsorted(present, np.arange(high + 1)).astype(np.int8)[values]
+    return Labels(values, tuple(map(str, present)))
+
+
+def _loose(text: str) -> str:
+    return _TRUTH.get(text.casefold(), text.casefold().replace(",", "."))

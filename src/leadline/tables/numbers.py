@@ -1,0 +1,72 @@
+"""Strict casts to numbers: a cell is a number, or missing, or an error."""
+
+import numpy as np
+import polars as pl
+
+from leadline.core.arrays import Floats, first_true
+from leadline.tables.table import Table
+
+MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks} '’]\d{{3}})+([{decimal}]\d*)?$"
+
+
+def cleaned(text: pl.Series) -> pl.Series:
+    """Text without the space around it, and null where it is a word for missing."""
+    text = text.cast(pl.String).str.strip_chars()
+    return pl.select(pl.when(~text.str.to_lowercase().is_in([*MISSING, "none"])).then(text)).to_series()
+
+
+def numbers(table: Table, name: str) -> Floats:
+    """The column as floats, with NaN for missing. Infinity is left to the caller."""
+    column = table.column(name)
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        return column.cast(pl.Float64).to_numpy()
+    require_plain(table, name)
+    if table.decimal == "." and column.dtype == pl.String:
+        direct = column.cast(pl.Float64, strict=False)
+        if direct.null_count() == column.null_count():
+            return direct.to_numpy()
+    return _from_text(table, name, cleaned(column))
+
+
+def require_plain(table: Table, name: str) -> None:
+    """Refuse a column of lists, records or other objects."""
+    kind = table.column(name).dtype
+    if kind.is_nested() or kind in (pl.Object, pl.Binary, pl.Duration):
+        raise table.error(0, name, f"it holds values of type {kind}.", "Give one number or word in each cell.")
+
+
+def _from_text(table: Table, name: str, text: pl.Series) -> Floats:
+    """Read the whole column with a decimal point and with a decimal comma; only one reading may fit."""
+    present = text.is_not_null().to_numpy()
+    readings = {mark: _read(text, mark) for mark in ".,"}
+    failed = {mark: present & np.isnan(values) for mark, values in readings.items()}
+    fitting = [mark for mark in readings if not failed[mark].any()]
+    if not fitting:
+        row = first_true(failed["."] & failed[","])
+        if row is not None:
+            raise table.error(row, name, "{value} is not a number.", "Correct it, or leave the cell empty if unknown.")
+        row = int(min(failed.values(), key=np.count_nonzero).argmax())
+        raise table.error(row, name, "{value} has another decimal mark than other rows.", "Use one mark throughout.")
+    if len(fitting) == 1:
+        return readings[fitting[0]]
+    row = first_true(present & (readings["."] != readings[","]))
+    if row is not None and table.decimal is None:
+        cause = f"{{value}} may mean {readings['.'][row]:g} or {readings[','][row]:g}."
+        raise table.error(row, name, cause, "Name the decimal mark: --decimal . or --decimal ,")
+    return readings[table.decimal or "."]
+
+
+def _read(text: pl.Series, decimal: str) -> Floats:
+    other = "," if decimal == "." else "."
+    percent = text.str.ends_with("%").fill_null(False).to_numpy()
+    cell = pl.lit(text).str.replace_all("[\u00a0\u202f]", " ").str.replace("−", "-").str.replace(r"\s*%$", "")
+    grouped = cell.str.contains(_GROUPED.format(marks=other, decimal=decimal))
+    digits = (
+        pl.when(grouped)
+        .then(cell.str.replace_all(f"[{other} '’]", ""))
+        .when(~cell.str.contains(other, literal=True))
+        .then(cell)
+    )
+    values = pl.select(digits.str.replace(",", ".").cast(pl.Float64, strict=False)).to_series().to_numpy()
+    return np.where(percent, values / 100, values)

@@ -1,0 +1,175 @@
+"""One entry for every kind of table: files, DataFrames and dicts of arrays."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leadline.core.errors import InputError
+from leadline.core.files import atomic_write, read_bytes
+from leadline.core.words import counted, quoted
+from leadline.tables.delimited import read_delimited
+from leadline.tables.table import Source, Table
+
+_IN_MEMORY = "The table"
+
+
+def read_table(source: object, decimal: str | None = None) -> Table:
+    """Read a path, a list of paths (joined in that order), any DataFrame, or a dict of arrays."""
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal cannot be {decimal!r}.", "Give '.' or ','.")
+    if isinstance(source, str | os.PathLike):
+        table = _read_file(Path(source))
+    elif isinstance(source, list | tuple) and source and all(isinstance(one, str | os.PathLike) for one in source):
+        table = _joined([_read_file(path) for path in _distinct([Path(one) for one in source])])
+    elif isinstance(source, Mapping):
+        table = _from_arrays(source)
+    else:
+        table = _from_frame(source)
+    if not len(table):
+        raise InputError(f"{table.name} has no rows.", "Check that it is the right table, with data under its header.")
+    return replace(table, decimal=decimal) if decimal else table
+
+
+def write_table(frame: pl.DataFrame, path: Path) -> None:
+    """Write CSV or Parquet, as the name's ending says."""
+    check_table_name(path)
+    with atomic_write(path) as stream:
+        if path.suffix.lower() == ".parquet":
+            frame.write_parquet(stream)
+        else:
+            frame.write_csv(stream)
+
+
+def check_table_name(path: Path) -> None:
+    """Refuse an output name whose format is unknown."""
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"Cannot tell which format to write to {path}.", "End the name with .csv or .parquet.")
+
+
+def _distinct(paths: list[Path]) -> list[Path]:
+    seen = set()
+    for path in paths:
+        if path.resolve() in seen:
+            raise InputError(f"{path} is named twice.", "Name each file once.")
+        seen.add(path.resolve())
+    return paths
+
+
+def _read_file(path: Path) -> Table:
+    data = read_bytes(path.expanduser())
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.decompress(data)
+        if data.startswith(b"PAR1") and (path.suffix.lower() == ".parquet" or data.endswith(b"PAR1")):
+            frame = pl.read_parquet(io.BytesIO(data))
+            return Table(frame.columns, frame.to_series, (Source(str(path), frame.height),))
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"{path} is damaged: {error}.", "Copy or export the file again.") from error
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{path} is a workbook or an archive.", "Save the table as CSV or Parquet.")
+    return read_delimited(data, str(path))
+
+
+def _joined(tables: list[Table]) -> Table:
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+
+    def load(position: int) -> pl.Series:
+        name = first.names[position]
+        owns = [table.require(name, "Every file of a log needs the columns in use.") for table in tables]
+        pieces = [table.load(table.names.index(own)) for table, own in zip(tables, owns, strict=True)]
+        if len({piece.dtype for piece in pieces}) > 1:
+            common = pl.Float64 if all(piece.dtype.is_numeric() for piece in pieces) else pl.String
+            common = pl.Int64 if all(piece.dtype.is_integer() for piece in pieces) else common  # type: ignore[assignment]
+            pieces = [piece.cast(common) for piece in pieces]
+        return pl.concat(pieces, rechunk=True)
+
+    sources = tuple(table.sources[0] for table in tables)
+    origin = None
+    if any(table.origin is not None for table in tables):
+        offsets = np.cumsum([0, *(source.rows for source in sources)])
+        kept = [np.arange(len(table)) if table.origin is None else table.origin for table in tables]
+        origin = np.concatenate([offset + rows for offset, rows in zip(offsets, kept, strict=False)])
+    marks = {table.decimal for table in tables}
+    findings = tuple(finding for table in tables for finding in table.findings)
+    return Table(first.names, load, sources, origin, marks.pop() if len(marks) == 1 else None, findings)
+
+
+def _from_arrays(arrays: Mapping[Any, Any]) -> Table:
+    names, columns = [str(name) for name in arrays], list(arrays.values())
+    for name, column in zip(names, columns, strict=True):
+        if isinstance(column, str | Mapping) or not hasattr(column, "__len__") or getattr(column, "ndim", 1) != 1:
+            remedy = "Give one value for each row. For several units, join their rows and add a 'unit' column."
+            raise InputError(f"Column {quoted(name)} is not a one-dimensional array.", remedy)
+        if len(column) != len(columns[0]):
+            cause = f"Column {quoted(name)} has {counted(len(column), 'row')}; {quoted(names[0])} has {len(columns[0]):,}."
+            raise InputError(cause, "Give every column the same length.")
+    source = Source(_IN_MEMORY, len(columns[0]) if columns else 0, in_memory=True)
+    return Table(names, lambda position: _series(columns[position]), (source,))
+
+
+def _from_frame(source: Any) -> Table:
+    if isinstance(source, pl.LazyFrame):
+        source = source.collect()
+    if isinstance(source, pl.DataFrame):
+        return Table(source.columns, source.clone().to_series, (Source(_IN_MEMORY, source.height, in_memory=True),))
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(source)
+    except TypeError as error:
+        remedy = "Give a path, a list of paths, a DataFrame or a dict of arrays."
+        raise InputError(f"Cannot read a table from a {type(source).__name__}.", remedy) from error
+    except nw.exceptions.DuplicateError as error:
+        raise InputError("The table has two columns with one name.", "Rename one of them.") from error
+    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    return _from_arrays({name: frame.get_column(name) for name in frame.columns})
+
+
+def _series(values: Any) -> pl.Series:
+    """One column as Polars holds it. Plain numbers are not copied."""
+    if isinstance(values, pl.Series):
+        return values
+    if not isinstance(values, np.ndarray | Sequence):
+        values = _unwrapped(values)
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind == "M":
+            return pl.Series(values.astype("datetime64[us]"))
+        if values.dtype.kind in "biufU":
+            return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
+        values = values.tolist()
+    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
+    cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+    try:
+        series = pl.Series(cells)
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+        series = None
+    if series is None or series.dtype == pl.Object:
+        series = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+    return series
+
+
+def _unwrapped(values: Any) -> Any:
+    """Another library's column as an array or a list, by a route that needs no PyArrow."""
+    import narwhals as nw
+
+    column = nw.from_native(values, series_only=True, pass_through=True)
+    if not isinstance(column, nw.Series):
+        return np.asarray(values)
+    if isinstance(column.dtype, nw.Datetime):
+        return column.to_numpy()
+    missing = column.is_null().to_numpy()
+    if column.dtype.is_float() or (not missing.any() and (column.dtype.is_numeric() or column.dtype == nw.Boolean)):
+        return column.to_numpy()
+    return [None if gone else cell for cell, gone in zip(column.to_list(), missing, strict=True)]

@@ -1,0 +1,104 @@
+"""Columns that remember where each row came from, so that an error can point at it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from leadline.core.arrays import Ints
+from leadline.core.errors import InputError
+from leadline.core.findings import Finding
+from leadline.core.words import listed, quoted, suggestion
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file or frame. `first_line` is the line of its first row, where rows and lines go in step."""
+
+    name: str
+    rows: int
+    first_line: int | None = None
+    in_memory: bool = False
+
+    def describe(self, index: int) -> str:
+        """Rows count from 1, below the header."""
+        if self.first_line is not None:
+            return f"row {index + 1} (line {self.first_line + index})"
+        return f"row {index + 1}" + (f" (index {index})" if self.in_memory else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Named columns, loaded when first used.
+
+    `load` gives the column at a position, over all the rows of `sources`. `origin` picks and orders those rows.
+    `decimal` is the decimal mark of numbers held as text, or None if the file does not show it.
+    """
+
+    names: Sequence[str]
+    load: Callable[[int], pl.Series]
+    sources: tuple[Source, ...]
+    origin: Ints | None = None
+    decimal: str | None = "."
+    findings: tuple[Finding, ...] = ()
+    _loaded: dict[str, pl.Series] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return sum(source.rows for source in self.sources) if self.origin is None else len(self.origin)
+
+    @property
+    def name(self) -> str:
+        """What to call the table in a message."""
+        return self.sources[0].name + (f" and {len(self.sources) - 1} more" if len(self.sources) > 1 else "")
+
+    def find(self, name: str) -> str | None:
+        """The column's own spelling. Case and spacing matter only where they tell two columns apart."""
+        matches = [own for own in self.names if own == name] or [
+            own for own in self.names if _folded(own) == _folded(name)
+        ]
+        if len(matches) > 1:
+            raise InputError(f"{self.name} has {len(matches)} columns called {quoted(name)}.", "Rename all but one.")
+        return matches[0] if matches else None
+
+    def require(self, name: str, remedy: str = "") -> str:
+        """As `find`, for a column that must be there."""
+        found = self.find(name)
+        if found is None:
+            known = f"Its columns are {listed(filter(None, self.names), 30)}."
+            cause = f"{self.name} has no column {quoted(name)}."
+            raise InputError(cause, f"{suggestion(name, self.names)}{known} {remedy}".strip())
+        return found
+
+    def column(self, name: str) -> pl.Series:
+        """The column as it was stored, in this table's row order."""
+        own = self.require(name)
+        if own not in self._loaded:
+            whole = self.load(self.names.index(own))
+            self._loaded[own] = whole if self.origin is None else whole.gather(self.origin)
+        return self._loaded[own]
+
+    def take(self, rows: Ints) -> Table:
+        """These rows, in this order."""
+        return replace(self, origin=rows if self.origin is None else self.origin[rows])
+
+    def where(self, row: int) -> str:
+        """The file and the place in it of one of this table's rows."""
+        index = row if self.origin is None else int(self.origin[row])
+        for source in self.sources:
+            if index < source.rows:
+                break
+            index -= source.rows
+        return f"{source.name}, {source.describe(index)}"
+
+    def error(self, row: int, column: str, cause: str, remedy: str) -> InputError:
+        """An error about one cell. `{value}` in the cause stands for its content."""
+        value = self.column(column)[row]
+        cause = cause.replace("{value}", "an empty cell" if value is None else quoted(value))
+        return InputError(f"{self.where(row)}, column {quoted(column)}: {cause}", remedy)
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", name.strip().casefold())
