@@ -1,0 +1,61 @@
+"""leadline: for a fixed policy, and a state that you cannot fully see.
+
+    import leadline as ll
+
+    log = ll.read_log("trial.csv", unit="user", action="send", reward="steps", behavior="treat:0.6")
+    print(ll.evaluate(log, ["always:1", "always:0"]))
+
+The names in `__all__` are the public interface. They load on first use, so importing leadline is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from leadline.chains.simulate import simulate
+    from leadline.chains.truth import Truth, truth
+    from leadline.core.errors import InputError
+    from leadline.core.findings import Finding
+    from leadline.evaluation.evaluate import evaluate
+    from leadline.evaluation.intervals import Interval
+    from leadline.evaluation.results import Contrast, Estimate, Evaluation
+    from leadline.logs.log import Log, read_log
+
+__version__ = "0.1.0"
+__all__ = [
+    "Contrast",
+    "Estimate",
+    "Evaluation",
+    "Finding",
+    "InputError",
+    "Interval",
+    "Log",
+    "Truth",
+    "evaluate",
+    "read_log",
+    "simulate",
+    "truth",
+]
+
+_HOMES = {
+    "chains.simulate": ("simulate",),
+    "chains.truth": ("Truth", "truth"),
+    "core.errors": ("InputError",),
+    "core.findings": ("Finding",),
+    "evaluation.evaluate": ("evaluate",),
+    "evaluation.intervals": ("Interval",),
+    "evaluation.results": ("Contrast", "Estimate", "Evaluation"),
+    "logs.log": ("Log", "read_log"),
+}
+
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"leadline.{home}"), name)
+        raise AttributeError(f"module 'leadline' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -3,7 +3,18 @@
 import math
 from numbers import Integral, Real
 
+import numpy as np
+
 from leadline.core.errors import InputError
+
+Seed = int | np.random.Generator | None
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    """The generator itself, one made from a seed, or a fresh one."""
+    if rng is None or isinstance(rng, np.random.Generator | np.random.SeedSequence):
+        return np.random.default_rng(rng)
+    return np.random.default_rng(whole_number(rng, "--seed", 0))
 
 
 def whole_number(value: object, flag: str, least: int, most: int | None = None) -> int:

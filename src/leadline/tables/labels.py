@@ -90,6 +90,13 @@ def count_codes(codes: Ints, size: int) -> Ints:
     return np.bincount(codes + 1, minlength=size + 1)[1:]
 
 
+def combine(columns: list[Ints]) -> tuple[Ints, int]:
+    """One code for each combination of codes that occurs, and their number. Missing is a value like any other."""
+    frame = pl.DataFrame({str(position): codes for position, codes in enumerate(columns)})
+    cells = frame.select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy().astype(np.int64) - 1
+    return cells, int(cells.max()) + 1
+
+
 def _from_small_numbers(values: Ints, low: int, high: int) -> Labels:
     present = np.array(sorted({low, high})) if high - low <= 1 else np.flatnonzero(count_codes(values, high + 1))
     if len(present) <= high:

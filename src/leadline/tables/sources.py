@@ -111,7 +111,9 @@ def _from_arrays(arrays: Mapping[Any, Any]) -> Table:
             remedy = "Give one value for each row. For several units, join their rows and add a 'unit' column."
             raise InputError(f"Column {quoted(name)} is not a one-dimensional array.", remedy)
         if len(column) != len(columns[0]):
-            cause = f"Column {quoted(name)} has {counted(len(column), 'row')}; {quoted(names[0])} has {len(columns[0]):,}."
+            cause = (
+                f"Column {quoted(name)} has {counted(len(column), 'row')}; {quoted(names[0])} has {len(columns[0]):,}."
+            )
             raise InputError(cause, "Give every column the same length.")
     source = Source(_IN_MEMORY, len(columns[0]) if columns else 0, in_memory=True)
     return Table(names, lambda position: _series(columns[position]), (source,))

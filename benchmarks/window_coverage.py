@@ -1,0 +1,84 @@
+"""The depth rule of method `window`, beside a fixed recipe: the deepest depth up to 14 with ess ≥ 25."""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+import leadline as ll
+from leadline.chains.catalog import BUILT_IN, load_model
+
+SIZES = {"two-types": (300, 100), "glucose": (240, 100)}
+
+
+def random_model(rng: np.random.Generator, stickiness: float, actions: int, boldness: float) -> dict[str, Any]:
+    """A state stays put with probability `stickiness`. The target is `boldness` of the way to a deterministic one."""
+    seen, hidden = rng.integers(1, 4), rng.integers(2, 5)
+    states = seen * hidden
+    behavior = rng.dirichlet(np.full(actions, 12), seen)
+    moves = rng.dirichlet(np.full(states, 0.3), (actions, states))
+    return {
+        "transition": (1 - stickiness) * moves + stickiness * np.eye(states),
+        "reward_mean": rng.uniform(-0.6, 0.6, (states, 1)) + rng.uniform(-0.2, 0.2, (states, actions)),
+        "reward_noise": {"kind": "normal", "sd": 0.3},
+        "observed": np.arange(states) // hidden,
+        "behavior": behavior,
+        "target": boldness * np.eye(actions)[rng.integers(0, actions, seen)] + (1 - boldness) * behavior,
+    }
+
+
+def cases(rng: np.random.Generator) -> Iterator[tuple[str, Any, int, int]]:
+    """A name, a model, rows for each unit, and units."""
+    for name in BUILT_IN:
+        yield name, name, *SIZES.get(name, (10_000, 1))
+    for name in ("fatigue", "random-a"):
+        yield f"{name}, 1e6 rows", name, 1000, 1000
+    for stickiness in (0.0, 0.5, 0.8):
+        for actions, boldness, steps, units in ((2, 1, 30_000, 1), (3, 1, 500, 100), (2, 0.2, 200, 50)):
+            name = f"random, stay {stickiness}, {actions} actions, boldness {boldness}"
+            yield name, random_model(rng, stickiness, actions, boldness), steps, units
+
+
+def measure(model: Any, steps: int, units: int, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Coverage, median width, RMSE and median depth: the rule's in one row, the recipe's in another."""
+    target, value = load_model(model).target, ll.truth(model).value
+    records = []
+    for _ in range(draws):
+        log = ll.read_log(ll.simulate(model, steps=steps, units=units, rng=rng), behavior="taken:probability")
+        rule = ll.evaluate(log, lambda columns: target[columns["state"]], method="window")
+        row = [row for row in rule.by_depth[:15] if row.ess >= 25][-1]
+        half = row.se * stdtrit(min(39, row.ess / 3), 0.975)
+        records.append(
+            [
+                [value in rule.interval(), rule.interval().width, (rule.value - value) ** 2, rule.depth],
+                [abs(row.normalized - value) <= half, 2 * half, (row.normalized - value) ** 2, row.depth],
+            ]
+        )
+    covered, width, squared, depth = np.transpose(records)
+    return np.column_stack([covered.mean(1), np.median(width, 1), np.sqrt(squared.mean(1)), np.median(depth, 1)])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    rng, results = np.random.default_rng(arguments.seed), []
+    print(f"{arguments.draws} draws each; rule / recipe\n\n| Model | Coverage | Median width | RMSE | Median depth |")
+    print("| --- " * 5 + "|")
+    for name, model, steps, units in cases(rng):
+        results.append(measure(model, steps, units, arguments.draws, rng))
+        forms = zip(results[-1].T, (".1%", ".3f", ".3f", "g"), strict=True)
+        print(f"| {name} | " + " | ".join(f"{a:{form}} / {b:{form}}" for (a, b), form in forms) + " |", flush=True)
+    rule, recipe = np.transpose(results, (1, 2, 0))
+    width, error = np.exp(np.log(rule[1:3] / recipe[1:3]).mean(axis=1))
+    print(
+        f"\nMean coverage {rule[0].mean():.1%} / {recipe[0].mean():.1%}, lowest {rule[0].min():.1%} / {recipe[0].min():.1%}"
+    )
+    print(f"Rule over recipe, geometric means: width {width:.2f}, RMSE {error:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Models whose true long-run value is known, and logs drawn from them."""

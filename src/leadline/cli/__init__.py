@@ -1,0 +1,47 @@
+"""The command line. A command imports its libraries when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from leadline import __version__
+from leadline.cli.demo import demo
+from leadline.cli.evaluate import evaluate
+from leadline.cli.output import print_error
+from leadline.cli.simulate import simulate
+from leadline.cli.truth import truth
+from leadline.core.errors import InputError
+
+app = App(
+    name="leadline",
+    help="For a fixed policy, and a state that you cannot fully see. New here? Run `leadline demo`.",
+    version=__version__,
+    default_parameter=Parameter(negative=(), json_list=False),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+app.command(demo)
+app.command(evaluate)
+app.command(simulate)
+app.command(truth)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. The exit status is 0 with an answer, and 2 for bad input."""
+    tokens = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        app(tokens, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        command = f"{tokens[0]} " if tokens[0] in app else ""
+        print_error(InputError(str(error), f"See leadline {command}--help."), as_json="--json" in tokens)
+        sys.exit(2)
+    except InputError as error:
+        print_error(error, as_json="--json" in tokens)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

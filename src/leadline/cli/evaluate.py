@@ -1,0 +1,108 @@
+"""`leadline evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+import leadline as ll
+from leadline.cli.output import JsonFlag, print_json, print_text, working
+
+_POLICIES = Parameter(group=Group("Policies", sort_key=1))
+_COLUMNS = Parameter(group=Group("Columns (those named like their flag need no flag)", sort_key=2))
+_METHOD = Parameter(group=Group("Method", sort_key=3))
+_CONSTANTS = Parameter(group=Group("Declared constants", sort_key=4))
+
+
+def evaluate(
+    log: list[Path],
+    /,
+    *,
+    behavior: Annotated[str, _POLICIES],
+    target: Annotated[list[str], _POLICIES],
+    treatment: Annotated[str | None, _POLICIES] = None,
+    unit: Annotated[str | None, _COLUMNS] = None,
+    time: Annotated[str | None, _COLUMNS] = None,
+    state: Annotated[list[str] | None, _COLUMNS, Parameter(consume_multiple=True)] = None,
+    action: Annotated[str | None, _COLUMNS] = None,
+    reward: Annotated[str | None, _COLUMNS] = None,
+    available: Annotated[str | None, _COLUMNS] = None,
+    method: Annotated[Literal["auto", "window", "calibrated"], _METHOD] = "auto",
+    depth: Annotated[int | None, _METHOD] = None,
+    level: Annotated[float, _METHOD] = 0.95,
+    by: Annotated[str | None, _METHOD] = None,
+    mixing_time: Annotated[float | None, _CONSTANTS] = None,
+    action_overlap: Annotated[float | None, _CONSTANTS] = None,
+    occupancy: Annotated[float | None, _CONSTANTS] = None,
+    reward_range: Annotated[tuple[float, float] | None, _CONSTANTS] = None,
+    max_gap: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    json: JsonFlag = False,
+) -> None:
+    """Estimate what other policies would earn in the long run, from a randomized log.
+
+    Example: `leadline evaluate trial.csv --unit user --behavior treat:0.6 --target always:1 --target always:0`
+
+    A policy is one of:
+
+    - `always:A`, `uniform`: always action A; all actions alike
+    - `treat:P`: P is the probability of action 1, as a number or a column
+    - `taken:P`: P is the probability of the action that was logged, as a number or a column
+    - `rule:CONDITION`: action 1 where it holds, as in `"rule:stress > 3 and place == home"`
+    - `table:FILE`: rows of state columns, action and probability
+    - `behavior`: as a target, the logging policy itself
+
+    Args:
+        log: CSV or Parquet files, with one row for each decision.
+        behavior: The policy that made the log.
+        target: A policy to evaluate. Repeat the flag to compare several.
+        treatment: The action that treat: and rule: speak of, if the two actions are not 0 and 1.
+        unit: The person or session. Without it the log is one trajectory.
+        time: A step number or timestamp. Without it, file order is time order.
+        state: The observed state, in one or more columns.
+        action: The action taken.
+        reward: The outcome of that row's action. It may have empty cells.
+        available: Yes where the action was randomized, no where every policy must do the same.
+        method: window weighs each reward by its last few actions; calibrated is the minimax estimator, and needs
+            --mixing-time; auto is window at present.
+        depth: How many earlier actions a window holds. By default the method chooses.
+        level: The confidence level.
+        by: A column whose values each get answers of their own.
+        mixing_time: The rows in which the process forgets its past by a factor e. It makes intervals bias-aware.
+        action_overlap: A bound on target over behavior probabilities. By default it is read off the policies.
+        occupancy: A bound on how many times more often the target visits any state. By default there is none.
+        reward_range: The lowest and highest possible reward.
+        max_gap: The largest step in time that a window may cross: a number, or 30min, 6h or 2d for timestamps.
+        decimal: The decimal mark, if the file does not show it.
+    """
+    with working("Reading the log"):
+        checked = ll.read_log(
+            log,
+            behavior=behavior,
+            unit=unit,
+            time=time,
+            state=state,
+            action=action,
+            reward=reward,
+            available=available,
+            treatment=treatment,
+            max_gap=max_gap,
+            decimal=decimal,
+        )
+    with working("Evaluating (the first run also compiles, which takes a few seconds)"):
+        result = ll.evaluate(
+            checked,
+            target,
+            method=method,
+            depth=depth,
+            level=level,
+            by=by,
+            mixing_time=mixing_time,
+            action_overlap=action_overlap,
+            occupancy=occupancy,
+            reward_range=reward_range,
+        )
+    if json:
+        print_json(result.to_dict())
+    else:
+        print_text(str(result))

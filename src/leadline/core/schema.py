@@ -1,0 +1,28 @@
+"""The form that every JSON result shares."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from leadline.core.findings import Finding
+
+SCHEMA = 1
+
+
+def json_object(body: Mapping[str, Any], findings: Iterable[Finding]) -> dict[str, Any]:
+    """The body between `schema` and `findings`, in plain lists and dicts, with None for NaN and infinity."""
+    return {"schema": SCHEMA, **_plain(body), "findings": [asdict(finding) for finding in findings]}
+
+
+def known(value: float) -> float | None:
+    """A finite number as a float; None for any other."""
+    return float(value) if math.isfinite(value) else None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return known(value) if isinstance(value, float) else value

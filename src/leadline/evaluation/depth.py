@@ -1,0 +1,100 @@
+"""Choosing a depth from the data.
+
+Bias falls with depth, and the effective size falls too. The depth with the least error leaves a bias as large as the
+standard error, so an interval there undercovers. The rule therefore finds where the estimates stop moving, and goes
+well past it: until the standard error has grown enough to swamp a bias too small to have been seen.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from leadline.core.arrays import Floats, first_true
+from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
+from leadline.evaluation.intervals import half_width, usable
+from leadline.evaluation.sample import Sample
+
+MOVED = 3.0  # Standard errors of the change between two depths.
+ESS_DROP = 50  # Past the settled depth, the effective size may fall by this factor,
+EXTRA_DEPTH = 12  # and the depth may double and grow by this much. Ratios near 1 stop here.
+
+Obstacle = Literal["weights", "runs", "blocks"]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The estimates stop moving at `settled`. The rule wants `wanted`, and `obstacle` lets it go to `deepest`."""
+
+    settled: int
+    wanted: int
+    deepest: int
+    obstacle: Obstacle
+
+    @property
+    def depth(self) -> int:
+        return min(self.wanted, self.deepest)
+
+
+def fewest_windows(sample: Sample) -> float:
+    """The floor on the effective size. It grows with the log, or the interval would never shrink."""
+    return max(FEWEST_WINDOWS, math.cbrt(sample.spread.count))
+
+
+def deepest_for_runs(sample: Sample) -> int:
+    """Under half the median run, so that most of a typical run still counts."""
+    return max(math.ceil(sample.layout.median_run / 2) - 1, 0)
+
+
+def deepest_for_blocks(sample: Sample) -> float:
+    """Windows that overlap tie neighbouring blocks together, so they must be short beside a block."""
+    return math.inf if sample.block_length is None else sample.block_length // 4
+
+
+def choose_depth(curve: Curve, sample: Sample) -> Choice | None:
+    """The choice for one target, or None if even depth 0 has too few effective windows."""
+    failing = first_true(~usable(curve, fewest_windows(sample)))
+    if failing == 0:
+        return None
+    ceilings: dict[Obstacle, float] = {
+        "runs": deepest_for_runs(sample),
+        "weights": (len(curve.ess) if failing is None else failing) - 1,
+        "blocks": deepest_for_blocks(sample),
+    }
+    obstacle = min(ceilings, key=ceilings.__getitem__)
+    deepest = int(ceilings[obstacle])
+    settled = next(depth for depth in range(deepest + 1) if moves_after(curve, depth, deepest) is None)
+    thinned = first_true(curve.ess[settled:] <= curve.ess[settled] / ESS_DROP)
+    wanted = min(2 * settled + EXTRA_DEPTH, math.inf if thinned is None else settled + thinned)
+    return Choice(settled, int(wanted), deepest, obstacle)
+
+
+def common_depth(choices: Sequence[Choice]) -> int:
+    """For a contrast: the shallower choice, whose noise dominates, or deeper if the other target still moves there."""
+    wanted = max(min(choice.wanted for choice in choices), *(choice.settled for choice in choices))
+    return min(wanted, *(choice.deepest for choice in choices))
+
+
+def moves_after(curve: Curve, depth: int, deepest: int) -> int | None:
+    """The first deeper depth whose estimate differs from this one's by more than noise, if any.
+
+    A deeper estimate is this one plus nearly uncorrelated noise, so the variance of the change is the deeper variance
+    less this one's. The effective sizes give their ratio with far less noise than the two errors would.
+    """
+    from scipy.special import ndtr, stdtrit
+
+    deeper = slice(depth + 1, deepest + 1)
+    share = np.clip(1 - curve.ess[deeper] / curve.ess[depth], 0.02, 1)
+    noise = curve.error[deeper] * np.sqrt(share) * stdtrit(curve.freedom[deeper], ndtr(MOVED))
+    moved = first_true(np.abs(curve.value[deeper] - curve.value[depth]) > noise)
+    return None if moved is None else depth + 1 + moved
+
+
+def shortest_depth(curve: Curve, sample: Sample, bias: Floats, level: float) -> int | None:
+    """The depth whose bias-aware interval is shortest, among those with enough effective windows."""
+    depths = np.flatnonzero(usable(curve) & (np.arange(len(bias)) <= deepest_for_blocks(sample)))
+    if not len(depths):
+        return None
+    return int(depths[half_width(curve.error[depths], curve.freedom[depths], bias[depths], level).argmin()])

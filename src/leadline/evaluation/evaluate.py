@@ -1,0 +1,167 @@
+"""The entry point: check the arguments, weigh each target, and gather the answers and findings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import get_args
+
+from leadline.core import limits
+from leadline.core.arrays import first_true
+from leadline.core.checks import real_number, whole_number
+from leadline.core.errors import InputError
+from leadline.core.findings import Finding, gravest_first
+from leadline.core.words import listed, quoted
+from leadline.evaluation.calibration import Constants, check_reward_range
+from leadline.evaluation.diagnostics import check_rewards
+from leadline.evaluation.drift import check_drift
+from leadline.evaluation.intervals import check_level
+from leadline.evaluation.results import Evaluation, Group, Method
+from leadline.evaluation.sample import Sample, subgroups, whole_log
+from leadline.evaluation.windows import Options, WindowAnalysis
+from leadline.logs.log import Contents, Log, contents_of
+from leadline.logs.policies import Policy, policy_name
+from leadline.logs.probabilities import SUM_TOLERANCE
+from leadline.logs.ratios import Target, weigh
+
+
+def evaluate(
+    log: Log,
+    targets: Policy | Sequence[Policy] | Mapping[str, Policy],
+    *,
+    method: Method = "auto",
+    depth: int | None = None,
+    level: float = 0.95,
+    by: str | None = None,
+    mixing_time: float | None = None,
+    action_overlap: float | None = None,
+    occupancy: float | None = None,
+    reward_range: tuple[float, float] | None = None,
+) -> Evaluation:
+    """Estimate what other policies would earn per row in the long run, although part of the state is hidden.
+
+    Args:
+        log: From `read_log`.
+        targets: One policy, a list of them, or a dict from names to policies. A policy is a SPEC such as
+            `"always:1"`, or a function of the log's columns. Each pair also gets a contrast.
+        method: `"window"` weighs each reward by its last few actions. `"calibrated"` is the minimax estimator, and
+            needs `mixing_time`. `"auto"` chooses for you, and at present chooses `"window"`.
+        depth: How many earlier actions a window holds (k). By default the method chooses.
+        level: The confidence level.
+        by: A column. Each of its values gets answers of its own.
+        mixing_time: A bound on the mixing time (t0), in rows. Declaring it makes the intervals bias-aware.
+        action_overlap: A bound on target over behavior probabilities (L). By default it is read off the policies.
+        occupancy: A bound on the target's stationary law over the behavior's (C). By default there is none.
+        reward_range: The lowest and highest possible reward.
+
+    Raises:
+        InputError: An argument cannot be used, the log contradicts it, or a target is not identified.
+    """
+    contents = contents_of(log)
+    if method not in get_args(Method):
+        raise InputError(f"--method cannot be {method!r}.", f"Choose one of {listed(get_args(Method))}.")
+    depth = None if depth is None else whole_number(depth, "--depth", 0, limits.DEPTH)
+    level = check_level(level)
+    sample = whole_log(contents)
+    findings = [*log.findings, *check_rewards(sample), *check_drift(sample)]
+    reward_range = None if reward_range is None else _declared_range(contents, sample, reward_range)
+    constants = None
+    if mixing_time is not None:
+        constants = _constants(sample, mixing_time, occupancy, reward_range)
+        findings += [] if reward_range else [_observed_range(constants)]
+    elif method == "calibrated" or occupancy is not None:
+        needs = "Method 'calibrated'" if method == "calibrated" else "--occupancy"
+        remedy = "Give --mixing-time: the rows in which the process forgets its past by a factor e."
+        raise InputError(f"{needs} needs the mixing time.", f"{remedy} Method 'window' needs no constants.")
+    weighed = [weigh(contents, policy, name) for name, policy in _named(targets).items()]
+    overlap = None if action_overlap is None else _declared_overlap(weighed, action_overlap)
+    options = Options(method == "calibrated", depth, level, constants, overlap, reward_range)
+
+    whole = WindowAnalysis(sample, weighed, options)
+    findings += [finding for target in weighed for finding in target.findings] + whole.findings()
+    groups = () if by is None else _groups(contents, by, weighed, options, findings)
+    return Evaluation(
+        rows=log.rows,
+        units=log.units,
+        targets=whole.estimates,
+        contrasts=whole.contrasts,
+        behavior=contents.behavior_name,
+        reward=contents.reward_column,
+        level=level,
+        by=by,
+        groups=groups,
+        findings=gravest_first(findings),
+    )
+
+
+def _named(targets: Policy | Sequence[Policy] | Mapping[str, Policy]) -> dict[str, Policy]:
+    named: dict[str, Policy] = {}
+    if isinstance(targets, Mapping):
+        named = {str(name): policy for name, policy in targets.items()}
+    else:
+        for policy in targets if isinstance(targets, list | tuple) else [targets]:
+            if (name := policy_name(policy)) in named:  # type: ignore[arg-type]
+                remedy = "Give each target once. From Python, a dict gives each a name of your own."
+                raise InputError(f"Two targets are called {quoted(name)}.", remedy)
+            named[name] = policy  # type: ignore[assignment]
+    if not 1 <= len(named) <= limits.TARGETS:
+        raise InputError(f"There are {len(named)} targets.", f"Give from 1 to {limits.TARGETS} at a time.")
+    return named
+
+
+def _declared_range(log: Contents, sample: Sample, given: object) -> tuple[float, float]:
+    low, high = check_reward_range(given)
+    if sample.spread.low < low or sample.spread.high > high:
+        row = first_true((log.rewards < low) | (log.rewards > high)) or 0
+        cause = f"{{value}} is outside the declared range, {low:g} to {high:g}."
+        remedy = f"Correct it, or widen --reward-range: the log has {sample.spread.low:g} to {sample.spread.high:g}."
+        raise log.setting.table.error(row, log.reward_column, cause, remedy)
+    return low, high
+
+
+def _constants(
+    sample: Sample, mixing_time: float, occupancy: float | None, reward_range: tuple[float, float] | None
+) -> Constants:
+    return Constants(
+        real_number(mixing_time, "--mixing-time", above=0, hint="It is measured in rows."),
+        None if occupancy is None else real_number(occupancy, "--occupancy", least=1),
+        reward_range or (sample.spread.low, sample.spread.high),
+    )
+
+
+def _observed_range(constants: Constants) -> Finding:
+    low, high = constants.reward_range
+    message = f"No reward range was declared, so the bounds use the one in the log, {low:g} to {high:g}."
+    return Finding("observed-range", "warning", message, "Give --reward-range if more extreme rewards are possible.")
+
+
+def _declared_overlap(targets: list[Target], given: float) -> float:
+    overlap = real_number(given, "--action-overlap", least=1, hint="It is the ratio itself, not its logarithm.")
+    widest = max(targets, key=lambda target: target.overlap)
+    if widest.overlap > overlap * (1 + SUM_TOLERANCE) or (
+        overlap == 1 and widest.overlap > 1 and not widest.is_behavior
+    ):
+        cause = f"--action-overlap is {overlap:g}, but {quoted(widest.name)} has a ratio of {widest.overlap:.6g}."
+        raise InputError(cause, "Give at least that, or leave it out to have it read off the policies.")
+    return overlap
+
+
+def _groups(
+    log: Contents, by: str, targets: list[Target], options: Options, findings: list[Finding]
+) -> tuple[Group, ...]:
+    """The answers for each subgroup. Their findings join `findings`, unless the whole log has the same."""
+    samples = subgroups(log, by)
+    if any(sample.members < sample.layout.rows for sample in samples.values()):
+        message = f"Column {quoted(by)} changes within units, so each group is a kind of row, not a set of units."
+        if options.constants:
+            raise InputError(message, "Declared constants bound the bias of whole units only: leave out --mixing-time.")
+        remedy = "If actions can change it, a group's contrast compares different rows: do not read it as an effect."
+        findings.append(Finding("group-varies", "warning", message, remedy))
+    already, groups = set(findings), []
+    for name, sample in samples.items():
+        analysis = WindowAnalysis(sample, targets, options)
+        groups.append(Group(sample.members, sample.layout.units, analysis.estimates, analysis.contrasts, name))
+        findings += [
+            replace(finding, message=f"Where {by} is {quoted(name)}: {finding.message}")
+            for finding in (*check_rewards(sample), *analysis.findings())
+            if finding not in already
+        ]
+    return tuple(groups)

@@ -1,0 +1,84 @@
+"""Intervals around a window estimate.
+
+Both kinds are estimate ± cv·error, where cv is the quantile of |t + bias/error|. The deep-window kind takes the bias to
+be 0. The bias-aware kind takes the bound that the declared constants give.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from leadline.core.arrays import Bools, Floats
+from leadline.core.checks import real_number
+from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
+
+IntervalKind = Literal["deep-window", "bias-aware"]
+UNBOUNDED = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A confidence interval, which unpacks as `low, high`. Its ends are infinite where the log sets no limit."""
+
+    low: float
+    high: float
+    level: float
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.low, self.high))
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What gives an interval at any level: the estimate at one depth, or None if no depth supports an interval."""
+
+    centre: float | None = None
+    error: float = math.nan
+    freedom: float = math.nan
+    bias: float = 0.0
+    bounds: tuple[float, float] = UNBOUNDED
+    includes: float | None = None
+
+    def interval(self, level: float) -> Interval:
+        level = check_level(level)
+        if self.centre is None:
+            return Interval(*self.bounds, level)
+        half = float(half_width(np.array(self.error), np.array(self.freedom), np.array(self.bias), level))
+        inside = self.centre if self.includes is None else self.includes
+        low, high = min(self.centre - half, inside), max(self.centre + half, inside)
+        return Interval(max(low, self.bounds[0]), min(high, self.bounds[1]), level)
+
+
+def check_level(level: object) -> float:
+    return real_number(level, "--level", above=0, below=1, hint="For a 95% interval, give 0.95.")
+
+
+def usable(curve: Curve, fewest: float = FEWEST_WINDOWS) -> Bools:
+    """The depths at which the error can be trusted."""
+    return (curve.ess >= fewest * (1 - 1e-9)) & (curve.freedom >= 1 - 1e-9) & np.isfinite(curve.error)
+
+
+def half_width(error: Floats, freedom: Floats, bias: Floats, level: float) -> Floats:
+    """The h at which P(|error·t + bias| ≤ h) = level. It lies between bias + the one- and two-sided quantiles."""
+    from scipy.special import stdtr, stdtrit
+
+    if not bias.any():
+        return error * stdtrit(freedom, (1 + level) / 2)
+    low, high = stdtrit(freedom, level), stdtrit(freedom, (1 + level) / 2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        far = np.nan_to_num(2 * bias / error, nan=0.0, posinf=np.inf)
+    for _ in range(50):
+        middle = (low + high) / 2
+        enough = stdtr(freedom, middle) - stdtr(freedom, -middle - far) >= level
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    return bias + error * high

@@ -1,0 +1,160 @@
+"""What `evaluate` returns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from leadline.core.errors import InputError
+from leadline.core.findings import Finding
+from leadline.core.schema import json_object
+from leadline.core.words import listed, quoted
+from leadline.evaluation.calibration import Calibration
+from leadline.evaluation.intervals import Basis, Interval, IntervalKind
+
+Method = Literal["auto", "window", "calibrated"]
+
+
+@dataclass(frozen=True)
+class DepthRow:
+    """One depth's estimates. A window is one row and the `depth` rows before it; W is the product of their ratios.
+
+    `windows` counts complete windows with a reward Y. `plain` is the mean of W·Y, `normalized` is ΣWY/ΣW, `se` its
+    clustered standard error, and `ess` = (ΣW)²/ΣW² the effective number of windows. None marks what is unknown.
+    """
+
+    depth: int
+    windows: int
+    plain: float | None
+    normalized: float | None
+    se: float | None
+    ess: float
+
+
+@dataclass(frozen=True)
+class _Answer:
+    method: str
+    depth: int | None
+    value: float | None
+    interval_kind: IntervalKind
+    interval_depth: int | None
+    assumes: str
+    level: float
+    _basis: Basis = field(repr=False)
+
+    def interval(self, level: float | None = None) -> Interval:
+        """The confidence interval, by default at the level given to `evaluate`. `assumes` says what it rests on."""
+        return self._basis.interval(self.level if level is None else level)
+
+    def _shared_keys(self) -> dict[str, Any]:
+        interval = self.interval()
+        return {
+            "method": self.method,
+            "depth": self.depth,
+            "value": self.value,
+            "interval": list(interval) if math.isfinite(interval.width) else None,
+            "interval_kind": self.interval_kind,
+            "interval_depth": self.interval_depth,
+            "assumes": self.assumes,
+        }
+
+
+@dataclass(frozen=True)
+class Estimate(_Answer):
+    """One target's long-run mean reward per row. `value` is None if the log cannot tell."""
+
+    name: str
+    by_depth: tuple[DepthRow, ...] = field(repr=False)
+    calibration: Calibration | None
+
+
+@dataclass(frozen=True)
+class Contrast(_Answer):
+    """Target `a` minus target `b`, by one method and at one depth for both."""
+
+    a: str
+    b: str
+
+
+@dataclass(frozen=True)
+class _Answers:
+    rows: int
+    units: int
+    targets: tuple[Estimate, ...]
+    contrasts: tuple[Contrast, ...]
+
+    def __getitem__(self, name: str) -> Estimate:
+        """The estimate for the target of this name."""
+        for target in self.targets:
+            if target.name == name:
+                return target
+        raise KeyError(f"No target is called {quoted(name)}. They are {listed(one.name for one in self.targets)}.")
+
+    @property
+    def value(self) -> float | None:
+        """The only target's value."""
+        return self._only().value
+
+    @property
+    def depth(self) -> int | None:
+        """The depth of the only target's value."""
+        return self._only().depth
+
+    @property
+    def by_depth(self) -> tuple[DepthRow, ...]:
+        """The only target's table by depth."""
+        return self._only().by_depth
+
+    def interval(self, level: float | None = None) -> Interval:
+        """The only target's interval."""
+        return self._only().interval(level)
+
+    def _only(self) -> Estimate:
+        if len(self.targets) > 1:
+            remedy = f"Pick one, as in result[{self.targets[0].name!r}], or use result.targets and result.contrasts."
+            raise InputError(f"This result has {len(self.targets)} targets.", remedy)
+        return self.targets[0]
+
+    def _shared_keys(self) -> dict[str, Any]:
+        targets = [
+            {
+                "name": target.name,
+                **target._shared_keys(),
+                "calibration": target.calibration and asdict(target.calibration),
+                "by_depth": [asdict(row) for row in target.by_depth],
+            }
+            for target in self.targets
+        ]
+        contrasts = [{"a": contrast.a, "b": contrast.b, **contrast._shared_keys()} for contrast in self.contrasts]
+        return {"rows": self.rows, "units": self.units, "targets": targets, "contrasts": contrasts}
+
+
+@dataclass(frozen=True)
+class Group(_Answers):
+    """The answers for the rows in which the `by` column is `name`."""
+
+    name: str
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(_Answers):
+    """The answers for a whole log. Print it to read it. `contrasts` has each pair of targets, in the order given."""
+
+    behavior: str
+    reward: str
+    level: float
+    by: str | None
+    groups: tuple[Group, ...]
+    findings: tuple[Finding, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `leadline evaluate --json` prints."""
+        groups = [{"name": group.name, **group._shared_keys()} for group in self.groups]
+        about = {"behavior": self.behavior, "reward": self.reward, "level": self.level}
+        return json_object({**about, **self._shared_keys(), "by": self.by, "groups": groups}, self.findings)
+
+    def __repr__(self) -> str:
+        from leadline.report.evaluation import evaluation_text
+
+        return evaluation_text(self)

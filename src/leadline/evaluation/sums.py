@@ -1,0 +1,87 @@
+"""The sums from which every window estimate and its error follow. Sums over separate clusters add."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+
+from leadline.core.arrays import Floats, Ints, frozen
+from leadline.core.threads import map_in_threads
+
+_ROWS_PER_TASK = 1 << 18  # Tasks depend on the log alone, so the result is the same on any number of cores.
+
+
+@dataclass(frozen=True, eq=False)
+class WindowSums:
+    """Sums by depth (the first axis) for several targets, with rewards measured from `centre`.
+
+    Let v be one cluster's (ΣWY, ΣW) for the first target, then the second, and so on. `totals` is the sum of v over
+    clusters, and `cluster_products` that of v·vᵀ: all that a clustered error needs, in a size that does not grow with
+    the log. `weight_products[k, a, b]` is ΣW_a·W_b, and `windows` counts complete windows with a reward.
+    """
+
+    centre: float
+    clusters: int
+    windows: Ints
+    totals: Floats
+    weight_products: Floats
+    cluster_products: Floats
+
+    @property
+    def deepest(self) -> int:
+        return len(self.windows) - 1
+
+    def up_to(self, deepest: int) -> WindowSums:
+        """The same sums without the depths past `deepest`."""
+        arrays = (self.windows, self.totals, self.weight_products, self.cluster_products)
+        return WindowSums(self.centre, self.clusters, *(array[: deepest + 1] for array in arrays))  # type: ignore[arg-type]
+
+    def __add__(self, other: WindowSums) -> WindowSums:
+        if self.centre != other.centre or self.totals.shape != other.totals.shape:
+            raise ValueError("Only sums with the same centre, depths and targets add.")
+        with np.errstate(over="ignore", invalid="ignore"):
+            return WindowSums(
+                self.centre,
+                self.clusters + other.clusters,
+                self.windows + other.windows,
+                self.totals + other.totals,
+                self.weight_products + other.weight_products,
+                self.cluster_products + other.cluster_products,
+            )
+
+
+def window_sums(
+    ratios: Floats, rewards: Floats, run_edges: Ints, cluster_edges: Ints, deepest: int, centre: float = 0.0
+) -> WindowSums:
+    """One pass over the rows from `cluster_edges[0]` to `cluster_edges[-1]`, for depths 0 to `deepest`.
+
+    `ratios` has a row for each target; `rewards` is NaN where missing. A window belongs to the cluster of its last row.
+    It may reach back into an earlier cluster, but never into an earlier run. A `centre` near the mean reward keeps the
+    errors accurate when rewards are far from 0.
+    """
+    from leadline.evaluation.kernels import accumulate
+
+    ratios, rewards = frozen(ratios), frozen(rewards)
+    runs, clusters = frozen(np.asarray(run_edges, np.int64)), frozen(np.asarray(cluster_edges, np.int64))
+    depths, targets = deepest + 1, len(ratios)
+
+    def work(span: tuple[int, int]) -> WindowSums:
+        reach, totals = np.zeros(depths, np.int64), np.zeros((depths, 2 * targets))
+        weights, products = np.zeros((depths, targets, targets)), np.zeros((depths, 2 * targets, 2 * targets))
+        accumulate(
+            ratios, rewards, float(centre), runs, clusters[span[0] : span[1] + 1], reach, totals, weights, products
+        )
+        windows = np.cumsum(reach[::-1])[::-1]
+        return WindowSums(centre, span[1] - span[0], windows, totals, _symmetric(weights), _symmetric(products))
+
+    marks = np.searchsorted(clusters, np.arange(clusters[0], clusters[-1], _ROWS_PER_TASK))
+    cuts = sorted({*marks.tolist(), len(clusters) - 1})
+    return reduce(operator.add, map_in_threads(work, list(pairwise(cuts))))
+
+
+def _symmetric(lower: Floats) -> Floats:
+    return np.where(np.tri(lower.shape[1], dtype=bool), lower, lower.swapaxes(1, 2))

@@ -1,0 +1,175 @@
+"""From a policy as the user gives it, a SPEC or a function, to its law on a table."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+from leadline.core.arrays import Floats, first_true
+from leadline.core.errors import InputError
+from leadline.core.words import listed, quoted, suggestion
+from leadline.logs.law import FullLaw, Law, Setting, TakenLaw
+from leadline.logs.policy_table import read_policy_table
+from leadline.logs.probabilities import ROUNDING, SUM_TOLERANCE, literal_probability, probability_column, remedy_for
+from leadline.logs.rule import apply_rule
+from leadline.tables.labels import label
+from leadline.tables.numbers import numbers
+from leadline.tables.table import Table
+
+PolicyFunction = Callable[[Mapping[str, NDArray[Any]]], ArrayLike | Mapping[Any, ArrayLike]]
+Policy = str | PolicyFunction
+
+_WITH_ARGUMENT = ("always", "treat", "rule", "taken", "table")
+_ALONE = ("uniform", "behavior")
+_FORMS = (
+    "Use always:ACTION, uniform, treat:P (the probability of action 1), taken:P (of the logged action), "
+    "rule:CONDITION, table:FILE or, as a target, behavior. P is a number or a column."
+)
+
+
+def parse_spec(spec: str) -> tuple[str, str]:
+    """The form and its argument."""
+    form, _, argument = (part.strip() for part in spec.partition(":"))
+    form = form.lower().replace("behaviour", "behavior")
+    if (form in _WITH_ARGUMENT and argument) or (form in _ALONE and not argument):
+        return form, argument
+    hint = "" if form in _WITH_ARGUMENT + _ALONE else suggestion(form, _WITH_ARGUMENT + _ALONE)
+    raise InputError(f"{quoted(spec)} is not a policy.", hint + _FORMS)
+
+
+def form_of(policy: Policy) -> str:
+    """The SPEC's form, or 'function'."""
+    if isinstance(policy, str):
+        return parse_spec(policy)[0]
+    if not callable(policy):
+        raise InputError(f"A {type(policy).__name__} is not a policy.", f"Give a function, or text. {_FORMS}")
+    return "function"
+
+
+def policy_name(policy: Policy) -> str:
+    """What to call a policy in results."""
+    return policy if isinstance(policy, str) else getattr(policy, "__name__", type(policy).__name__)
+
+
+def policy_files(policy: Policy | None) -> list[Path]:
+    """The file that a policy is read from, if there is one."""
+    return [Path(parse_spec(policy)[1])] if isinstance(policy, str) and form_of(policy) == "table" else []
+
+
+def law_of(policy: Policy, setting: Setting) -> Law:
+    """Apply any policy but `behavior`, which only its caller can resolve."""
+    form = form_of(policy)
+    if not isinstance(policy, str):
+        return _from_function(policy, setting)
+    argument = parse_spec(policy)[1]
+    size = len(setting.actions)
+    if form == "uniform":
+        return FullLaw(np.full((1, size), 1 / size))
+    if form == "always":
+        code = setting.code_of(argument)
+        matrix = np.array([np.arange(size) == code], dtype=np.float64)
+        return FullLaw(matrix, unknown=(label(argument),) if code is None else ())
+    if form == "table":
+        return read_policy_table(argument).law(setting)
+    if form == "rule":
+        return _from_rule(argument, setting, policy)
+    if form == "behavior":
+        raise InputError("'behavior' names the logging policy, so it cannot describe it.", _FORMS)
+    probability, columns = _number_or_column(argument, setting, policy)
+    if form == "taken":
+        return TakenLaw(probability, columns=columns)
+    return FullLaw(setting.two_action_matrix(probability, policy), columns=columns)
+
+
+def _number_or_column(text: str, setting: Setting, spec: str) -> tuple[Floats, tuple[str, ...]]:
+    if (number := literal_probability(text, spec)) is not None:
+        return np.array([number]), ()
+    name = setting.table.require(text, f"In {quoted(spec)}, give a column or a number.")
+    return probability_column(setting.table, name, setting.available), (name,)
+
+
+def _from_rule(condition: str, setting: Setting, spec: str) -> FullLaw:
+    matrix = setting.two_action_matrix(np.array([0.0, 1.0]), spec)
+    holds, columns = apply_rule(condition, setting.table)
+    if (row := first_true(setting.among_available(holds.is_null().to_numpy()))) is not None:
+        one_row = setting.table.take(np.array([row]))
+        name = next(name for name in columns if apply_rule(f"`{name}` is missing", one_row)[0][0])
+        remedy = f"Say what to do then: start the rule with '{name} is missing or' or '{name} is not missing and'."
+        raise setting.table.error(row, name, f"the value is missing, so {quoted(spec)} has no answer.", remedy)
+    return FullLaw(matrix, holds.fill_null(False).cast(pl.Int8).to_numpy(), columns=columns)
+
+
+class _Columns(Mapping[str, NDArray[Any]]):
+    """What a policy function gets: arrays of numbers where a column holds numbers, else of text."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.seen: dict[str, None] = {}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        self.seen[self._table.require(name, "A policy function asked for it.")] = None
+        column = self._table.column(name)
+        if column.dtype != pl.String:
+            return column.to_numpy()
+        if not (whole := column.cast(pl.Int64, strict=False)).has_nulls():
+            return whole.to_numpy()
+        try:
+            return numbers(self._table, name)
+        except InputError:
+            return column.str.strip_chars().to_numpy()
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._table.find(name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table.names)
+
+    def __len__(self) -> int:
+        return len(self._table.names)
+
+
+def _from_function(function: PolicyFunction, setting: Setting) -> FullLaw:
+    name, columns = policy_name(function), _Columns(setting.table)
+    matrix, unknown = _as_matrix(function(columns), setting, name)
+    total = matrix.sum(axis=1)
+    valid = np.asarray(((matrix >= 0) & (matrix <= 1 + ROUNDING)).all(axis=1))
+    if (row := first_true(setting.among_available(~(valid & (np.abs(total - 1) <= SUM_TOLERANCE))))) is not None:
+        given = matrix[row, setting.treatment :] if setting.treatment and not valid[row] else matrix[row]
+        in_range = valid[row] or np.isnan(given).any()
+        remedy = "Return probabilities that sum to 1 over the actions." if in_range else remedy_for(given)
+        shown = ", ".join(f"{value:g}" for value in matrix[row, :12])
+        raise InputError(f"{setting.table.where(row)}: the policy {quoted(name)} gives probabilities {shown}.", remedy)
+    size = len(setting.actions)
+    used = (matrix if setting.available is None else matrix[setting.available])[:, size:].any(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):  # Unavailable rows may hold anything.
+        matrix = np.nan_to_num(matrix[:, :size] / total[:, None])
+    return FullLaw(matrix, None, tuple(np.array(unknown, dtype=str)[used].tolist()), tuple(columns.seen))
+
+
+def _as_matrix(answer: Any, setting: Setting, name: str) -> tuple[Floats, list[str]]:
+    """A column for each action, then one for each that the action set lacks, and the names of those."""
+    rows, size = len(setting.table), len(setting.actions)
+    try:
+        if isinstance(answer, Mapping):
+            unknown = [label(action) for action in answer if setting.code_of(action) is None]
+            matrix = np.zeros((rows, size + len(unknown)))
+            for action, probability in answer.items():
+                code = setting.code_of(action)
+                matrix[:, size + unknown.index(label(action)) if code is None else code] += np.asarray(
+                    probability, float
+                )
+            return matrix, unknown
+        values = np.asarray(answer, dtype=np.float64)
+        values = np.broadcast_to(values, (rows,)) if values.ndim == 0 else values
+        if values.shape not in ((rows,), (rows, size)) or (values.ndim == 1 and size != 2):
+            raise ValueError(f"its shape is {values.shape}")
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The policy {quoted(name)} returned something other than probabilities: {error}.",
+            f"Return an array of shape ({rows}, {size}) for the actions {listed(setting.actions)}, or a dict from "
+            "action to probabilities, or, with two actions, the treatment's probability in each row.",
+        ) from error
+    return values if values.ndim == 2 else setting.two_action_matrix(values, name), []

@@ -1,0 +1,195 @@
+"""Conditions on columns, as in `rule:steps < 100 and place != work`. They are parsed, never run as code.
+
+    either     = both {("or" | "|") both}
+    both       = negation {("and" | "&") negation}
+    negation   = ("not" | "!") negation | "(" either ")" | test
+    test       = value {comparison value} | column ["not"] "in" "(" value {"," value} ")"
+               | column "is" ["not"] "missing" | column
+
+A test on a missing cell is unknown, and "and", "or" and "not" treat that as SQL does.
+"""
+
+import operator
+import re
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from leadline.core import limits
+from leadline.core.errors import InputError
+from leadline.core.words import listed, quoted, suggestion
+from leadline.tables.labels import labels
+from leadline.tables.numbers import numbers
+from leadline.tables.table import Table
+
+_TOKEN = re.compile(
+    r"""\s*(?:(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.]))
+    |(?P<text>"[^"]*"|'[^']*')|(?P<column>`[^`]+`)|(?P<word>\w[\w.]*)
+    |(?P<sign><=|>=|==|!=|<>|&&|\|\||[<>=!&|(),\[\]]))""",
+    re.VERBOSE,
+)
+_ORDER: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_EQUALITY = ("==", "=", "!=", "<>")
+_EXAMPLE = "Write a condition such as: steps < 100 and place != work. Put `backticks` around a column name with spaces."
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+
+
+def apply_rule(condition: str, table: Table) -> tuple[pl.Series, tuple[str, ...]]:
+    """True, false or null for each row, and the columns that the condition looks at."""
+    parser = _Parser(condition, table)
+    holds = parser.either(0)
+    if parser.tokens:
+        raise parser.unexpected()
+    return holds, tuple(dict.fromkeys(parser.columns))
+
+
+class _Parser:
+    def __init__(self, condition: str, table: Table) -> None:
+        self.condition, self.table = condition, table
+        self.columns: list[str] = []
+        self.tokens: list[_Token] = []
+        position, end = 0, len(condition.rstrip())
+        while position < end:
+            match = _TOKEN.match(condition, position)
+            if match is None or match.lastgroup is None:
+                raise self.error(f"cannot be read from {quoted(condition[position:].strip())} on")
+            text = match[match.lastgroup]
+            self.tokens.append(_Token(match.lastgroup, text[1:-1] if match.lastgroup in ("text", "column") else text))
+            position = match.end()
+
+    def error(self, cause: str, remedy: str = _EXAMPLE) -> InputError:
+        return InputError(f"The rule {quoted(self.condition)} {cause}.", remedy)
+
+    def unexpected(self) -> InputError:
+        return self.error(f"has {quoted(self.tokens[0].text)} out of place" if self.tokens else "ends too early")
+
+    def accept(self, *options: str) -> str | None:
+        if self.tokens and self.tokens[0].kind in ("word", "sign") and self.tokens[0].text.lower() in options:
+            return self.tokens.pop(0).text
+        return None
+
+    def expect(self, *options: str) -> None:
+        if not self.accept(*options):
+            raise self.unexpected()
+
+    def value(self) -> _Token:
+        if not self.tokens or self.tokens[0].kind == "sign":
+            raise self.unexpected()
+        return self.tokens.pop(0)
+
+    def either(self, nesting: int) -> pl.Series:
+        holds = self.both(nesting)
+        while self.accept("or", "|", "||"):
+            holds = holds | self.both(nesting)
+        return holds
+
+    def both(self, nesting: int) -> pl.Series:
+        holds = self.negation(nesting)
+        while self.accept("and", "&", "&&"):
+            holds = holds & self.negation(nesting)
+        return holds
+
+    def negation(self, nesting: int) -> pl.Series:
+        if nesting > limits.RULE_NESTING:
+            raise self.error(f"nests more than {limits.RULE_NESTING} deep", "Simplify it, or use table:FILE.")
+        if self.accept("not", "!"):
+            return ~self.negation(nesting + 1)
+        if self.accept("("):
+            holds = self.either(nesting + 1)
+            self.expect(")")
+            return holds
+        return self.test()
+
+    def test(self) -> pl.Series:
+        left = self.value()
+        if self.accept("is"):
+            negated = self.accept("not")
+            self.expect("missing", "null", "na")
+            missing = pl.Series(labels(self.table, self.column(left)).codes < 0)
+            return ~missing if negated else missing
+        if word := self.accept("in", "not"):
+            if word.lower() == "not":
+                self.expect("in")
+            self.expect("(", "[")
+            holds = self.equal(left, self.value())
+            while self.accept(","):
+                holds = holds | self.equal(left, self.value())
+            self.expect(")", "]")
+            return ~holds if word.lower() == "not" else holds
+        parts = []
+        while sign := self.accept(*_ORDER, *_EQUALITY):
+            right = self.value()
+            parts.append(self.compare(left, sign, right))
+            left = right
+        return reduce(operator.and_, parts) if parts else self.flag(left)
+
+    def is_column(self, token: _Token) -> bool:
+        return token.kind == "column" or (token.kind == "word" and self.table.find(token.text) is not None)
+
+    def column(self, token: _Token) -> str:
+        self.columns.append(self.table.require(token.text, "A rule compares a column with a value."))
+        return self.columns[-1]
+
+    def compare(self, left: _Token, sign: str, right: _Token) -> pl.Series:
+        if sign in _EQUALITY:
+            holds = (
+                self.equal(right, left)
+                if self.is_column(right) and not self.is_column(left)
+                else self.equal(left, right)
+            )
+            return holds if sign in ("==", "=") else ~holds
+        if left.kind == right.kind == "number":
+            raise self.error("compares two numbers, and no column")
+        return pl.select(_ORDER[sign](self.number(left), self.number(right))).to_series()
+
+    def number(self, token: _Token) -> pl.Expr:
+        if token.kind == "number":
+            return pl.lit(float(token.text))
+        if token.kind == "text":
+            raise self.error(f"orders by the text {quoted(token.text)}", "Use < and > on numbers, == or in on text.")
+        return pl.lit(pl.Series(numbers(self.table, self.column(token))).fill_nan(None))
+
+    def equal(self, left: _Token, right: _Token) -> pl.Series:
+        name = self.column(left)
+        coded = labels(self.table, name)
+        code = None if right.kind == "column" else coded.code_of(right.text)
+        if self.is_column(right):
+            if code is not None:
+                remedy = "Put quotes around it for the value, or backticks for the column."
+                raise self.error(
+                    f"has {quoted(right.text)}, which is both a column and a value of {quoted(name)}", remedy
+                )
+            other = labels(self.table, self.column(right))
+            same = np.array([*coded.names, ""])[coded.codes] == np.array([*other.names, ""])[other.codes]
+            return _known_where(same, (coded.codes >= 0) & (other.codes >= 0))
+        if code is None and right.kind == "number":
+            return pl.select(self.number(left) == self.number(right)).to_series()
+        if code is None and right.kind == "word":
+            remedy = f"{suggestion(right.text, coded.names)}Its values are {listed(coded.names)}."
+            cause = f"has {quoted(right.text)}, which never occurs in column {quoted(name)}"
+            raise self.error(cause, f"{remedy} Put quotes around a value that is meant all the same.")
+        return _known_where(coded.codes == (-1 if code is None else code), coded.codes >= 0)
+
+    def flag(self, token: _Token) -> pl.Series:
+        coded = labels(self.table, self.column(token), truth=True)
+        if not set(coded.names) <= {"0", "1"}:
+            raise (
+                self.unexpected() if self.tokens else self.error(f"does not compare {quoted(token.text)} with anything")
+            )
+        return _known_where(np.array([name == "1" for name in coded.names] + [False])[coded.codes], coded.codes >= 0)
+
+
+def _known_where(holds: Any, known: Any) -> pl.Series:
+    return pl.select(pl.when(pl.lit(pl.Series(known))).then(pl.lit(pl.Series(holds)))).to_series()

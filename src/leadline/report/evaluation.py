@@ -1,0 +1,123 @@
+"""An evaluation as text: the answer first, then what it rests on, then the table by depth."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from leadline.core.words import counted, quoted
+from leadline.evaluation.results import Contrast, Estimate, Evaluation
+from leadline.evaluation.scan import COLLAPSED
+from leadline.report.text import UNKNOWN, decimals_for, findings_text, number, paragraph, safe, sections, table
+
+_MOST_DEPTHS = 16
+_MOST_VERDICTS = 6
+
+
+def evaluation_text(result: Evaluation) -> str:
+    """The whole result."""
+    size = "one trajectory" if result.units == 1 else counted(result.units, "unit")
+    source = f"{counted(result.rows, 'row')} in {size} logged under {result.behavior}"
+    groups = [
+        safe(
+            f"Where {result.by} is {quoted(group.name)}: {counted(group.rows, 'row')} in {counted(group.units, 'unit')}"
+        )
+        + "\n"
+        + _answers(group.targets, group.contrasts, result.level)
+        for group in result.groups
+    ]
+    return sections(
+        paragraph(f"Long-run mean of {quoted(result.reward)}, from {source}"),
+        _answers(result.targets, result.contrasts, result.level),
+        _verdicts(result),
+        *groups,
+        findings_text(result.findings),
+        _assumptions([*result.targets, *result.contrasts]),
+        *map(_guarantee, result.targets),
+        *map(_by_depth, result.targets),
+        paragraph(
+            "Depth k weighs each reward by its own action and the k before it; depth 0 is the usual short-run "
+            "estimate. Deeper means less bias and more noise. 'ess' is the effective number of windows, and 'se' is "
+            "unreliable where that is under 25. * marks the depth in use."
+        ),
+    )
+
+
+def _name(answer: Estimate | Contrast) -> str:
+    return answer.name if isinstance(answer, Estimate) else f"{answer.a} minus {answer.b}"
+
+
+def _answers(targets: Sequence[Estimate], contrasts: Sequence[Contrast], level: float) -> str:
+    rows = [["policy", "value", f"{100 * level:g}% interval", "method", "depth"]]
+    answers: list[Estimate | Contrast] = [*targets, *contrasts]
+    for answer in answers:
+        interval = answer.interval()
+        decimals = decimals_for(interval.width / 2)
+        ends = f"{number(interval.low, decimals)} to {number(interval.high, decimals)}"
+        value = "cannot be estimated" if answer.value is None else number(answer.value, decimals)
+        depth = UNKNOWN if answer.depth is None else str(answer.depth)
+        rows.append([_name(answer), value, ends if math.isfinite(interval.width) else "none", answer.method, depth])
+    return table(rows, "lrrlr")
+
+
+def _verdicts(result: Evaluation) -> str:
+    if any(finding.severity == "severe" and not finding.message.startswith("Where ") for finding in result.findings):
+        return paragraph("Read the SEVERE findings below before you use any of this.")
+    lines = []
+    depths = {target.name: target.depth for target in result.targets}
+    for contrast in result.contrasts if len(result.contrasts) <= _MOST_VERDICTS else ():
+        low, high = contrast.interval()
+        if low > 0 or high < 0:
+            lines.append(
+                f"{contrast.a} earns {'more' if low > 0 else 'less'} than {contrast.b}, if the assumptions below hold."
+            )
+        else:
+            lines.append(f"This log does not show whether {contrast.a} earns more or less than {contrast.b}.")
+    if any(not depths[pair.a] == depths[pair.b] == pair.depth for pair in result.contrasts if pair.depth is not None):
+        lines.append("A difference takes both policies at one depth, so it need not equal that of the two values.")
+    return "\n".join(map(paragraph, lines))
+
+
+def _assumptions(answers: Sequence[Estimate | Contrast]) -> str:
+    """Each assumption once. Where only the depth differs, the table above has it."""
+    sentences: dict[str, None] = {}
+    with_interval = [answer for answer in answers if answer.interval_depth is not None]
+    for answer in with_interval:
+        sentences |= dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", answer.assumes))
+    about_depth = [sentence for sentence in sentences if sentence.startswith("The bias at depth")]
+    if len(about_depth) > 1:
+        general = "The bias at each depth shown is small: an action's effect on rewards fades within that many rows."
+        sentences = dict.fromkeys(general if sentence in about_depth else sentence for sentence in sentences)
+    if not sentences:
+        return ""
+    heading = f"What the intervals ({with_interval[0].interval_kind}) assume"
+    return "\n".join([heading, *(paragraph(sentence, "  - ") for sentence in sentences)])
+
+
+def _guarantee(target: Estimate) -> str:
+    if (calibration := target.calibration) is None:
+        return ""
+    low, high = calibration.reward_range
+    error = math.inf if calibration.mse_bound is None else math.sqrt(calibration.mse_bound)
+    bound = f"at most {number(calibration.mse_bound)} (root {number(error)})" if error < math.inf else "not bounded"
+    text = f"With action overlap {calibration.action_overlap:.4g}, the mean squared error is {bound}."
+    if error >= (high - low) / 2:
+        text += " Guessing the middle of the reward range does as well, so this bound says nothing."
+    text += f" The regime is {calibration.regime}: at best, the worst-case MSE falls as rows^-{calibration.rate:.3g}."
+    if target.interval_depth not in (None, target.depth):
+        text += f" The interval is built at depth {target.interval_depth}, where it is shortest."
+    return safe(f"Guarantee for {target.name}") + "\n" + paragraph(text, "  ")
+
+
+def _by_depth(target: Estimate) -> str:
+    last = len(target.by_depth) - 1
+    step = math.ceil(last / _MOST_DEPTHS) or 1
+    shown = [row for row in target.by_depth if row.depth % step == 0 or row.depth in (1, target.depth, last)]
+    decimals = decimals_for(shown[0].se or 0)
+    rows = [["depth", "windows", "plain", "normalized", "se", "ess"]]
+    for row in shown:
+        estimates = (number(value, decimals) for value in (row.plain, row.normalized, row.se))
+        mark = "* " if row.depth == target.depth else ""
+        rows.append([f"{mark}{row.depth}", f"{row.windows:,}", *estimates, number(row.ess, 0 if row.ess >= 100 else 1)])
+        if row.ess < COLLAPSED and row.depth >= (target.depth or 0):
+            break
+    return safe(f"{target.name} by depth") + "\n" + table(rows, "rrrrrr")

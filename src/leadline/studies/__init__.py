@@ -1,0 +1,1 @@
+"""Experiments that run the product on models with a known truth."""

@@ -1,0 +1,29 @@
+"""The trial behind `leadline demo`."""
+
+from dataclasses import dataclass
+
+from leadline.chains.simulate import simulate
+from leadline.chains.truth import Truth, truth
+from leadline.evaluation.evaluate import evaluate
+from leadline.evaluation.results import Evaluation
+from leadline.logs.log import read_log
+
+UNITS, STEPS, DEPTH = 1000, 1000, 8
+TARGETS = ("always:1", "always:0")
+
+
+@dataclass(frozen=True)
+class FatigueTrial:
+    """One simulated trial, analysed at depth 0 and at `DEPTH`, and the truth for each target."""
+
+    seed: int
+    usual: Evaluation
+    ours: Evaluation
+    truths: tuple[Truth, ...]
+
+
+def fatigue_trial(seed: int) -> FatigueTrial:
+    """Treating helps at once and tires people out. Always against never treating, from a log of coin flips."""
+    log = read_log(simulate("fatigue", steps=STEPS, units=UNITS, rng=seed), behavior="treat:0.5")
+    usual, ours = (evaluate(log, TARGETS, method="window", depth=depth) for depth in (0, DEPTH))
+    return FatigueTrial(seed, usual, ours, tuple(truth("fatigue", target, depth=DEPTH) for target in TARGETS))
