@@ -74,9 +74,8 @@ def main() -> None:
         print(f"| {name} | " + " | ".join(f"{a:{form}} / {b:{form}}" for (a, b), form in forms) + " |", flush=True)
     rule, recipe = np.transpose(results, (1, 2, 0))
     width, error = np.exp(np.log(rule[1:3] / recipe[1:3]).mean(axis=1))
-    print(
-        f"\nMean coverage {rule[0].mean():.1%} / {recipe[0].mean():.1%}, lowest {rule[0].min():.1%} / {recipe[0].min():.1%}"
-    )
+    print(f"\nMean coverage {rule[0].mean():.1%} / {recipe[0].mean():.1%}")
+    print(f"Lowest coverage {rule[0].min():.1%} / {recipe[0].min():.1%}")
     print(f"Rule over recipe, geometric means: width {width:.2f}, RMSE {error:.2f}")
 
 

@@ -11,7 +11,7 @@ def counted(number: int, noun: str) -> str:
 
 def quoted(text: object, longest: int = 60) -> str:
     """A user's value in quotes, shortened, with control characters spelled out."""
-    shown = str(text)
+    shown = "" if text is None else str(text)
     return repr(shown if len(shown) <= longest else shown[: longest - 1] + "…")
 
 

@@ -87,7 +87,8 @@ def moves_after(curve: Curve, depth: int, deepest: int) -> int | None:
 
     deeper = slice(depth + 1, deepest + 1)
     share = np.clip(1 - curve.ess[deeper] / curve.ess[depth], 0.02, 1)
-    noise = curve.error[deeper] * np.sqrt(share) * stdtrit(curve.freedom[deeper], ndtr(MOVED))
+    threshold = math.sqrt(MOVED**2 + 2 * math.log(max(len(share) / 8, 1)))  # More depths are more chances to err.
+    noise = curve.error[deeper] * np.sqrt(share) * stdtrit(curve.freedom[deeper], ndtr(threshold))
     moved = first_true(np.abs(curve.value[deeper] - curve.value[depth]) > noise)
     return None if moved is None else depth + 1 + moved
 

@@ -75,6 +75,22 @@ def accumulate(
     run = np.searchsorted(run_edges, cluster_edges[0], side="right") - 1
     for cluster in range(len(cluster_edges) - 1):
         start, end, touched = cluster_edges[cluster], cluster_edges[cluster + 1], 0
+        if end - start == 1 and run_edges[run + 1] == start:  # A run's first row, alone in its cluster: no tile.
+            run += 1
+            if rewards[start] == rewards[start]:
+                reach[0] += 1
+                deviation = rewards[start] - centre
+                for a in range(targets):
+                    totals[0, 2 * a] += ratios[a, start] * deviation
+                    totals[0, 2 * a + 1] += ratios[a, start]
+                    for b in range(a + 1):
+                        product = ratios[a, start] * ratios[b, start]
+                        weight_products[0, a, b] += product
+                        cluster_products[0, 2 * a, 2 * b] += product * deviation * deviation
+                        cluster_products[0, 2 * a, 2 * b + 1] += product * deviation
+                        cluster_products[0, 2 * a + 1, 2 * b] += product * deviation
+                        cluster_products[0, 2 * a + 1, 2 * b + 1] += product
+            continue
         while start < end:
             run += run_edges[run + 1] <= start
             size = min(start + TILE, end, run_edges[run + 1]) - start

@@ -102,7 +102,7 @@ def _unit_keys(table: Table, unit: str) -> pl.Series:
     if keys.dtype.is_float():
         keys = keys.fill_nan(None)
     elif not keys.dtype.is_integer():
-        keys = keys.cast(pl.String).str.strip_chars().replace("", None)
+        keys = keys.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
     if keys.has_nulls():
         raise table.error(keys.is_null().arg_true()[0], unit, "the unit is missing.", "Name the unit in every row.")
     return keys

@@ -35,7 +35,7 @@ def probability_column(table: Table, name: str, needed: Bools | None = None) -> 
     if not (values.min() >= 0 and highest <= 1 + ROUNDING):
         row = first_true(~((values >= 0) & (values <= 1 + ROUNDING))) or 0
         if np.isnan(values[row]):
-            remedy = "Fill it in. If nothing was randomized in that row, mark it in a column named by --available."
+            remedy = "Fill it in. In a log, a row that was not randomized can be marked in the --available column."
             raise table.error(row, name, "the probability is missing.", remedy)
         raise table.error(
             row, name, "{value} is not a probability.", remedy_for(values if needed is None else values[needed])

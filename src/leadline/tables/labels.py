@@ -1,6 +1,7 @@
 """Columns of categories: actions, states, groups and yes-or-no flags."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +31,7 @@ def label(value: object) -> str:
     """One spelling for each value: `1.0` is `1`. Leading zeros stay, because `007` is a name."""
     if isinstance(value, bool | np.bool_):
         return str(int(value))
-    text = str(value).strip()
+    text = unicodedata.normalize("NFC", str(value).strip())
     if whole := re.fullmatch(r"\+?(-?\d+)([.,]0{1,2}|\.0*)?", text):
         return "0" if whole[1] == "-0" else whole[1]
     return text
