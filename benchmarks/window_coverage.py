@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 import leadline as ll
 from leadline.chains.catalog import BUILT_IN, load_model
 
+WARNINGS = {"still-moving", "depth-zero-only", "short-runs"}
 SIZES = {"two-types": (300, 100), "glucose": (240, 100)}
 
 
@@ -42,7 +43,7 @@ def cases(rng: np.random.Generator) -> Iterator[tuple[str, Any, int, int]]:
 
 
 def measure(model: Any, steps: int, units: int, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Coverage, median width, RMSE and median depth: the rule's in one row, the recipe's in another."""
+    """Coverage, median width, RMSE, median depth and unwarned misses: a row for the rule, and one for the recipe."""
     target, value = load_model(model).target, ll.truth(model).value
     records = []
     for _ in range(draws):
@@ -50,28 +51,35 @@ def measure(model: Any, steps: int, units: int, draws: int, rng: np.random.Gener
         rule = ll.evaluate(log, lambda columns: target[columns["state"]], method="window")
         row = [row for row in rule.by_depth[:15] if row.ess >= 25][-1]
         half = row.se * stdtrit(min(39, row.ess / 3), 0.975)
+        unwarned = value not in rule.interval() and not {finding.code for finding in rule.findings} & WARNINGS
         records.append(
             [
-                [value in rule.interval(), rule.interval().width, (rule.value - value) ** 2, rule.depth],
-                [abs(row.normalized - value) <= half, 2 * half, (row.normalized - value) ** 2, row.depth],
+                [value in rule.interval(), rule.interval().width, (rule.value - value) ** 2, rule.depth, unwarned],
+                [abs(row.normalized - value) <= half, 2 * half, (row.normalized - value) ** 2, row.depth, 0],
             ]
         )
-    covered, width, squared, depth = np.transpose(records)
-    return np.column_stack([covered.mean(1), np.median(width, 1), np.sqrt(squared.mean(1)), np.median(depth, 1)])
+    covered, width, squared, depth, missed = np.transpose(records)
+    return np.column_stack(
+        [covered.mean(1), np.median(width, 1), np.sqrt(squared.mean(1)), np.median(depth, 1), missed.mean(1)]
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     rng, results = np.random.default_rng(arguments.seed), []
-    print(f"{arguments.draws} draws each; rule / recipe\n\n| Model | Coverage | Median width | RMSE | Median depth |")
-    print("| --- " * 5 + "|")
+    print(
+        f"{arguments.draws} draws each; rule / recipe\n\n| Model | Coverage | Median width | RMSE | Median depth |",
+        end="",
+    )
+    print(" Rule misses, unwarned |\n" + "| --- " * 6 + "|")
     for name, model, steps, units in cases(rng):
         results.append(measure(model, steps, units, arguments.draws, rng))
-        forms = zip(results[-1].T, (".1%", ".3f", ".3f", "g"), strict=True)
-        print(f"| {name} | " + " | ".join(f"{a:{form}} / {b:{form}}" for (a, b), form in forms) + " |", flush=True)
+        forms = zip(results[-1].T[:4], (".1%", ".3f", ".3f", "g"), strict=True)
+        cells = " | ".join(f"{a:{form}} / {b:{form}}" for (a, b), form in forms)
+        print(f"| {name} | {cells} | {results[-1][0, 4]:.1%} |", flush=True)
     rule, recipe = np.transpose(results, (1, 2, 0))
     width, error = np.exp(np.log(rule[1:3] / recipe[1:3]).mean(axis=1))
     print(f"\nMean coverage {rule[0].mean():.1%} / {recipe[0].mean():.1%}")

@@ -18,8 +18,9 @@ from leadline.evaluation.intervals import half_width, usable
 from leadline.evaluation.sample import Sample
 
 MOVED = 3.0  # Standard errors of the change between two depths.
-ESS_DROP = 50  # Past the settled depth, the effective size may fall by this factor,
-EXTRA_DEPTH = 12  # and the depth may double and grow by this much. Ratios near 1 stop here.
+ESS_DROP = 50  # Past the settled depth, go on until the effective size has fallen by this factor,
+FEWEST_EXTRA = 6  # and for at least this many steps, since large ratios thin the sample faster than the bias fades,
+EXTRA_DEPTH = 12  # but no further than twice the settled depth and this much. Ratios near 1 stop here.
 
 Obstacle = Literal["weights", "runs", "blocks"]
 
@@ -67,7 +68,7 @@ def choose_depth(curve: Curve, sample: Sample) -> Choice | None:
     deepest = int(ceilings[obstacle])
     settled = next(depth for depth in range(deepest + 1) if moves_after(curve, depth, deepest) is None)
     thinned = first_true(curve.ess[settled:] <= curve.ess[settled] / ESS_DROP)
-    wanted = min(2 * settled + EXTRA_DEPTH, math.inf if thinned is None else settled + thinned)
+    wanted = min(2 * settled + EXTRA_DEPTH, math.inf if thinned is None else settled + max(thinned, FEWEST_EXTRA))
     return Choice(settled, int(wanted), deepest, obstacle)
 
 

@@ -11,6 +11,7 @@ from leadline.evaluation.sample import Sample
 from leadline.logs.ratios import Target
 
 MANY_MISSING = 0.05
+_CLEAR_STEPS = 4  # Depths past the last visible movement, below which the answer carries a warning.
 _AT_ONCE = "this is the immediate effect, not the long-run one"
 _MORE_DATA = "Collect more rows, or choose a target that is closer to the behavior policy."
 
@@ -94,7 +95,8 @@ def _check_depth(estimate: Estimate, depth: int, curve: Curve, choice: Choice) -
             f"at depth {deeper}. Some bias remains, and the interval does not allow for it."
         )
         return [Finding("still-moving", "warning", message, "Choose a larger --depth, or leave it out.")]
-    if choice.settled > 0 and depth == choice.deepest < min(choice.wanted, 2 * choice.settled):
+    clear = min(choice.wanted, choice.settled + max(_CLEAR_STEPS, choice.settled))
+    if choice.settled > 0 and depth == choice.deepest < clear:
         message = (
             f"The estimate of {name} moves until depth {choice.settled}, and the log supports only depth {depth}. "
             "Some bias may remain, which the interval does not allow for."
