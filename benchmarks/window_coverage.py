@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 import leadline as ll
 from leadline.chains.catalog import BUILT_IN, load_model
 
-WARNINGS = {"still-moving", "depth-zero-only", "short-runs"}
+WARNINGS = {"still-moving", "shallow-depth", "short-runs"}
 SIZES = {"two-types": (300, 100), "glucose": (240, 100)}
 
 
@@ -36,6 +36,8 @@ def cases(rng: np.random.Generator) -> Iterator[tuple[str, Any, int, int]]:
         yield name, name, *SIZES.get(name, (10_000, 1))
     for name in ("fatigue", "random-a"):
         yield f"{name}, 1e6 rows", name, 1000, 1000
+    lopsided = {"behavior": [[0.8, 0.2]] * 2, "reward_noise": {"kind": "uniform", "half_width": 0.35}}
+    yield "fatigue, treated with probability 0.2", vars(load_model("fatigue")) | lopsided, 200, 100
     for stickiness in (0.0, 0.5, 0.8):
         for actions, boldness, steps, units in ((2, 1, 30_000, 1), (3, 1, 500, 100), (2, 0.2, 200, 50)):
             name = f"random, stay {stickiness}, {actions} actions, boldness {boldness}"

@@ -89,6 +89,16 @@ def test_rare_rewards_never_give_a_point_interval(monkeypatch):
     assert coverage(answers(), 0.01) < 0.85
 
 
+def test_policies_that_seldom_differ_never_give_a_point_interval():
+    def contrast(seed):
+        rare = np.random.default_rng([seed, 1]).random(3000) < 0.005
+        return run(trial(seed=seed) | {"rare": rare}, ["rule:rare", "always:0"]).contrasts[0]
+
+    contrasts = [contrast(seed) for seed in range(100)]
+    assert min(one.interval().width for one in contrasts) > 0.01
+    assert at_least(coverage(contrasts, 0.005), 100)
+
+
 def test_the_interval_shrinks_as_the_log_grows():
     small, large = (
         np.median([one.interval().width for one in results("random-a", rows, draws=5)]) for rows in (10**4, 10**6)

@@ -105,7 +105,7 @@ def test_weight_in_one_unit():
 
 
 def test_only_depth_zero():
-    assert "depth-zero-only" in codes(run(trial(treat=0.03), behavior="treat:0.03"))
+    assert "shallow-depth" in codes(run(trial(treat=0.03), behavior="treat:0.03"))
 
 
 def test_a_depth_that_is_too_shallow():
@@ -150,6 +150,47 @@ def test_a_unit_column_that_was_not_named():
     columns["user_id"] = columns.pop("unit")
     del columns["time"]
     assert "--unit user_id" in finding(run(columns), "unit-not-named").remedy
+
+
+def test_a_time_column_that_was_not_named():
+    columns = trial()
+    columns["timestamp"] = columns.pop("time")
+    assert not codes(run(columns))
+    assert (
+        "--time timestamp"
+        in finding(run({name: values[::-1] for name, values in columns.items()}), "time-not-named").remedy
+    )
+
+
+@pytest.mark.parametrize("treat", [0.2, 0.8, 0.9])
+def test_lopsided_randomization_gives_no_verdict_without_a_warning(treat):
+    for seed in range(10):
+        log = ll.simulate("fatigue", steps=200, units=100, behavior=f"treat:{treat}", rng=seed)
+        result = run(log, ["always:1", "always:0"], f"treat:{treat}")
+        assert codes(result) & {"shallow-depth", "still-moving"}
+        assert "if the assumptions below hold" not in " ".join(str(result).split())
+
+
+def test_a_contrast_held_where_one_side_still_moves():
+    log = ll.simulate("fatigue", steps=200, units=100, behavior="treat:0.8", rng=0)
+    messages = [one.message for one in run(log, ["always:1", "always:0"], "treat:0.8").findings]
+    assert any("is held to depth" in message and "'always:1' still moves" in message for message in messages)
+
+
+def test_rewards_that_one_action_loses():
+    columns = trial()
+    columns["reward"][(columns["action"] == 1) & (columns["reward"] < -0.4)] = np.nan
+    assert codes(run(columns, depth=0)) == {"missing-by-action"}
+
+
+def test_a_quoted_value_that_never_occurs():
+    assert "unseen-value" in codes(run(trial(), "rule:state == 'one'"))
+
+
+def test_findings_of_many_groups_are_folded():
+    result = run(trial(), by="unit")
+    assert len(result.findings) < 20
+    assert any("Likewise" in one.message for one in result.findings)
 
 
 def test_loose_constants():

@@ -108,8 +108,23 @@ def test_several_files_with_a_unit_in_both(tmp_path):
         ll.read_log([tmp_path / "a.csv"] * 2, behavior="taken:p")
 
 
+def test_a_column_that_only_a_later_file_has_is_not_dropped(tmp_path):
+    (tmp_path / "a.csv").write_text("action,reward\n1,1\n")
+    (tmp_path / "b.csv").write_text("action,reward,available\n0,1,0\n")
+    with pytest.raises(ll.InputError, match=r"a\.csv has no column 'available'"):
+        ll.read_log([tmp_path / "a.csv", tmp_path / "b.csv"], behavior="uniform")
+
+
+def test_pandas_index_levels_durations_and_numbered_columns():
+    frame = pd.DataFrame(pl.read_csv(CLEAN.encode()).to_dict(as_series=False))[::-1]
+    assert_clean(ll.read_log(frame.set_index(["unit", "time"]), behavior="taken:p"))
+    assert_clean(ll.read_log(frame.assign(time=pd.to_timedelta(frame["time"], unit="h")), behavior="taken:p"))
+    numbered = frame.set_axis([0, 1, 2, 3, "p"], axis=1)
+    assert_clean(ll.read_log(numbered, unit=0, time=1, action=2, reward=3, behavior="taken:p"))
+
+
 def test_units_are_names(read):
-    assert read("unit,action,reward,p\n007,1,1,.5\n7,0,2,.5\nNA,0,2,.5\n").units == 3
+    assert read("unit,action,reward,p\n007,1,1,.5\n7,0,2,.5\n7.0,0,2,.5\nNA,0,2,.5\n").units == 3
 
 
 def test_a_late_fraction_is_kept(read):
@@ -175,7 +190,7 @@ def test_errors_name_the_place(read, content, message):
     ("source", "message"),
     [
         ("no such file.csv", "Cannot read no such file.csv"),
-        (42, "Cannot read a table from a int"),
+        (42, "Cannot read a table from a value of type int"),
         ({"action": [1, 0], "reward": [1.0]}, "'reward' has 1 row; 'action' has 2"),
         ({"action": np.ones((2, 2)), "reward": np.ones((2, 2))}, "not a one-dimensional array"),
         ({"action": [1, 0], "reward": [1.0, "x"]}, r"row 2 \(index 1\), column 'reward'"),

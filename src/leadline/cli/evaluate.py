@@ -41,7 +41,7 @@ def evaluate(
 ) -> None:
     """Estimate what other policies would earn in the long run, from a randomized log.
 
-    Example: `leadline evaluate trial.csv --unit user --behavior treat:0.6 --target always:1 --target always:0`
+    Example: `leadline evaluate trial.csv --unit user --time day --behavior treat:0.6 --target always:1`
 
     A policy is one of:
 

@@ -68,6 +68,9 @@ class Curves:
         residual = _quadratic(gradient, sums.cluster_products[:, entries][:, :, entries])
         independent = _quadratic(sign / weight, sums.weight_products[:, own][:, :, own]) * self.deviation**2
         ess = (weight**2 / sums.weight_products[:, own, own]).min(axis=1)
+        # Policies that seldom differ may agree in every deep window. They stay as far apart as shallow windows show.
+        apart = np.minimum(np.fmax.accumulate(independent * ess), self.deviation**2)
+        independent = np.maximum(independent, apart / ess)
         clusters = (weight**2 / sums.cluster_products[:, 2 * own + 1, 2 * own + 1]).min(axis=1)
         return Curve(
             value=_finite(estimate @ sign + sums.centre * sign.sum()),

@@ -2,17 +2,21 @@
 
 import math
 
+import numpy as np
+
 from leadline.core.findings import Finding, Severity
 from leadline.core.words import counted, quoted
 from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
 from leadline.evaluation.depth import Choice, deepest_for_blocks, deepest_for_runs, fewest_windows, moves_after
-from leadline.evaluation.results import Estimate
+from leadline.evaluation.results import Contrast, Estimate
 from leadline.evaluation.sample import Sample
+from leadline.logs.log import Contents
 from leadline.logs.ratios import Target
+from leadline.tables.labels import count_codes
 
 MANY_MISSING = 0.05
 _CLEAR_STEPS = 4  # Depths past the last visible movement, below which the answer carries a warning.
-_AT_ONCE = "this is the immediate effect, not the long-run one"
+_SHALLOW = 4  # So does an answer that the log holds to this depth or less.
 _MORE_DATA = "Collect more rows, or choose a target that is closer to the behavior policy."
 
 
@@ -29,6 +33,28 @@ def check_rewards(sample: Sample) -> list[Finding]:
         message = f"Every reward is {spread.low:g}, so the log cannot show how much they might vary."
         findings.append(Finding("constant-rewards", "severe", message, "Check --reward, or collect more rows."))
     return findings
+
+
+def check_missing_by_action(log: Contents, sample: Sample) -> list[Finding]:
+    """Even a few missing rewards bias a comparison if one action loses more of them."""
+    if sample.spread.count == sample.members:
+        return []
+    size = len(log.setting.actions)
+    rows, missing = count_codes(log.actions, size), count_codes(log.actions[np.isnan(log.rewards)], size)
+    share = missing.sum() / rows.sum()
+    gap = missing - share * rows
+    variance = share * (1 - share) * rows * (1 - rows / rows.sum())
+    surprise = np.where(gap > 0, gap**2 / np.maximum(variance + gap / 3, 1e-9), 0)
+    worst = int(surprise.argmax())
+    if surprise[worst] < 12 + 2 * math.log(size):
+        return []
+    others = (missing.sum() - missing[worst]) / (rows.sum() - rows[worst])
+    message = (
+        f"Rewards are missing in {missing[worst] / rows[worst]:.1%} of the rows with action "
+        f"{quoted(log.setting.actions[worst])}, and in {others:.1%} of the others."
+    )
+    remedy = "The answer may compare unlike rows. Find out why they are missing, and fill them in."
+    return [Finding("missing-by-action", "warning", message, remedy)]
 
 
 def check_answer(
@@ -73,8 +99,7 @@ def _check_runs(sample: Sample, estimate: Estimate, choice: Choice | None) -> li
     if depth > deepest:
         effect = f"so at depth {depth} only the ends of the longer runs count"
     elif depth == deepest and (choice is None or choice.wanted > deepest):
-        missed = f"effects more than {counted(depth, 'row')} later are missed" if depth else _AT_ONCE
-        effect = f"which limits the depth to {depth}: {missed}"
+        effect = f"which limits the depth to {depth}: {_missed(depth)}"
     else:
         return []
     remedy = "Long-run effects show only in longer runs. Check --unit."
@@ -86,24 +111,46 @@ def _check_runs(sample: Sample, estimate: Estimate, choice: Choice | None) -> li
 
 def _check_depth(estimate: Estimate, depth: int, curve: Curve, choice: Choice) -> list[Finding]:
     name = quoted(estimate.name)
-    if choice.deepest == depth == 0 and choice.obstacle != "runs":
-        message = f"For {name} the log supports depth 0 only: {_AT_ONCE}."
-        return [Finding("depth-zero-only", "warning", message, _MORE_DATA)]
-    if depth < choice.deepest and (deeper := moves_after(curve, depth, choice.deepest)) is not None:
-        message = (
-            f"The estimate of {name} still moves: {curve.value[depth]:.3g} at depth {depth}, {curve.value[deeper]:.3g} "
-            f"at depth {deeper}. Some bias remains, and the interval does not allow for it."
-        )
-        return [Finding("still-moving", "warning", message, "Choose a larger --depth, or leave it out.")]
-    clear = min(choice.wanted, choice.settled + max(_CLEAR_STEPS, choice.settled))
-    if choice.settled > 0 and depth == choice.deepest < clear:
+    if moving := _still_moving(name, depth, curve, choice):
+        return [Finding("still-moving", "warning", moving, "Choose a larger --depth, or leave it out.")]
+    clear = min(choice.wanted, max(choice.settled + _CLEAR_STEPS, 2 * choice.settled, _SHALLOW + 1))
+    if depth != choice.deepest or depth >= clear or (choice.obstacle == "runs" and not choice.settled):
+        return []
+    remedy = f"{_MORE_DATA} Declaring --mixing-time gives an interval that allows for the bias."
+    if choice.settled:
         message = (
             f"The estimate of {name} moves until depth {choice.settled}, and the log supports only depth {depth}. "
             "Some bias may remain, which the interval does not allow for."
         )
-        remedy = "Collect more rows, or declare --mixing-time for an interval that allows for the bias."
         return [Finding("still-moving", "warning", message, remedy)]
-    return []
+    message = f"For {name} the log supports only depth {depth}: {_missed(depth)}."
+    return [Finding("shallow-depth", "warning", message, remedy)]
+
+
+def check_contrast(contrast: Contrast, member: Estimate, curve: Curve, choice: Choice | None) -> list[Finding]:
+    """One target can hold a contrast at a depth where the other's estimate is seen to move on."""
+    depth = contrast.interval_depth
+    if depth is None or depth == member.depth or choice is None or contrast.interval_kind == "bias-aware":
+        return []
+    if not (moving := _still_moving(quoted(member.name), depth, curve, choice)):
+        return []
+    message = f"The difference of {quoted(contrast.a)} and {quoted(contrast.b)} is held to depth {depth}. {moving}"
+    return [Finding("still-moving", "warning", message, f"Do not rely on its sign. {_MORE_DATA}")]
+
+
+def _still_moving(name: str, depth: int, curve: Curve, choice: Choice) -> str | None:
+    if depth >= choice.deepest or (deeper := moves_after(curve, depth, choice.deepest)) is None:
+        return None
+    return (
+        f"The estimate of {name} still moves: {curve.value[depth]:.3g} at depth {depth}, {curve.value[deeper]:.3g} "
+        f"at depth {deeper}. Some bias remains, and the interval does not allow for it."
+    )
+
+
+def _missed(depth: int) -> str:
+    if depth == 0:
+        return "this is the immediate effect, not the long-run one"
+    return f"effects more than {counted(depth, 'row')} later are missed"
 
 
 def _check_bounds(sample: Sample, estimate: Estimate) -> list[Finding]:

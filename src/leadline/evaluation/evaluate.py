@@ -11,7 +11,7 @@ from leadline.core.errors import InputError
 from leadline.core.findings import Finding, gravest_first
 from leadline.core.words import listed, quoted
 from leadline.evaluation.calibration import Constants, check_reward_range
-from leadline.evaluation.diagnostics import check_rewards
+from leadline.evaluation.diagnostics import check_missing_by_action, check_rewards
 from leadline.evaluation.drift import check_drift
 from leadline.evaluation.intervals import check_level
 from leadline.evaluation.results import Evaluation, Group, Method
@@ -21,6 +21,8 @@ from leadline.logs.log import Contents, Log, contents_of
 from leadline.logs.policies import Policy, policy_name
 from leadline.logs.probabilities import SUM_TOLERANCE
 from leadline.logs.ratios import Target, weigh
+
+_REPEATS = 4  # Subgroup findings of one kind that are spelled out. The other groups are only named.
 
 
 def evaluate(
@@ -61,7 +63,7 @@ def evaluate(
     depth = None if depth is None else whole_number(depth, "--depth", 0, limits.DEPTH)
     level = check_level(level)
     sample = whole_log(contents)
-    findings = [*log.findings, *check_rewards(sample), *check_drift(sample)]
+    findings = [*log.findings, *check_rewards(sample), *check_missing_by_action(contents, sample), *check_drift(sample)]
     reward_range = None if reward_range is None else _declared_range(contents, sample, reward_range)
     constants = None
     if mixing_time is not None:
@@ -156,12 +158,19 @@ def _groups(
         remedy = "If actions can change it, a group's contrast compares different rows: do not read it as an effect."
         findings.append(Finding("group-varies", "warning", message, remedy))
     already, groups = set(findings), []
+    by_code: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
     for name, sample in samples.items():
         analysis = WindowAnalysis(sample, targets, options)
         groups.append(Group(sample.members, sample.layout.units, analysis.estimates, analysis.contrasts, name))
+        for finding in (*check_rewards(sample), *analysis.findings()):
+            if finding not in already:
+                by_code.setdefault((finding.code, finding.severity), []).append((name, finding))
+    for found in by_code.values():
         findings += [
-            replace(finding, message=f"Where {by} is {quoted(name)}: {finding.message}")
-            for finding in (*check_rewards(sample), *analysis.findings())
-            if finding not in already
+            replace(one, message=f"Where {by} is {quoted(name)}: {one.message}") for name, one in found[:_REPEATS]
         ]
+        if more := dict.fromkeys(name for name, _ in found[_REPEATS:]):
+            findings[-1] = replace(
+                findings[-1], message=f"{findings[-1].message} Likewise in {listed(more, limits.GROUPS)}."
+            )
     return tuple(groups)

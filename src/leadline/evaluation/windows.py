@@ -56,11 +56,15 @@ class WindowAnalysis:
         )
 
     def findings(self) -> list[Finding]:
-        """What limits each target's answer."""
-        cases = zip(self.targets, self.estimates, self.levels, self.choices, strict=True)
-        return [
-            finding for case in cases if case[0].supported for finding in diagnostics.check_answer(self.sample, *case)
-        ]
+        """What limits each answer."""
+        cases = list(zip(self.estimates, self.levels, self.choices, strict=True))
+        findings = []
+        for target, case in zip(self.targets, cases, strict=True):
+            findings += diagnostics.check_answer(self.sample, target, *case) if target.supported else []
+        for contrast, members in zip(self.contrasts, combinations(range(len(cases)), 2), strict=True):
+            for index in self._moving(members):
+                findings += diagnostics.check_contrast(contrast, *cases[index])
+        return findings
 
     def _estimate(self, index: int) -> Estimate:
         curve, windows, constants = self.levels[index], self.curves.windows, self.options.constants
@@ -158,7 +162,7 @@ class WindowAnalysis:
                 "" if constants.occupancy is None else f", the occupancy ratio is at most {constants.occupancy:g}"
             )
             bias = (
-                f"The mixing time is at most {constants.mixing_time:g} rows{occupancy}, and rewards lie between "
+                f"The mixing time is at most {constants.mixing_time:g} (in rows){occupancy}, and rewards lie between "
                 f"{low:g} and {high:g}. The log is large, and in its steady state."
             )
         return f"{bias} The stated probabilities are right. {self.sample.independence}"

@@ -6,6 +6,7 @@ import numpy as np
 
 from leadline.core.arrays import Bools, Floats, Ints
 from leadline.core.errors import InputError
+from leadline.core.findings import Finding
 from leadline.core.words import listed, quoted
 from leadline.tables.labels import find_label
 from leadline.tables.table import Table
@@ -32,7 +33,8 @@ class Setting:
         if len(self.actions) != 2:
             raise InputError(
                 f"{quoted(spec)} needs two actions, and there are {len(self.actions):,}: {listed(self.actions)}.",
-                "Use taken:COLUMN for the probability of the logged action, or always:ACTION, uniform or table:FILE.",
+                "If one is a stray code, correct its rows. Otherwise use taken:COLUMN for the probability of the "
+                "logged action, or always:ACTION, uniform or table:FILE.",
             )
         if self.treatment is None:
             raise InputError(
@@ -59,6 +61,7 @@ class FullLaw:
     index: Ints | None = None
     unknown: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
     @property
     def is_constant(self) -> bool:
@@ -82,6 +85,7 @@ class TakenLaw:
     probability: Floats
     unknown: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
     def taken(self, actions: Ints) -> Floats:
         return np.broadcast_to(self.probability, actions.shape)

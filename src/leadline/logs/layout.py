@@ -103,6 +103,7 @@ def _unit_keys(table: Table, unit: str) -> pl.Series:
         keys = keys.fill_nan(None)
     elif not keys.dtype.is_integer():
         keys = keys.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
+        keys = keys.str.replace(r"^(\d+)\.0$", "$1")  # A spreadsheet or a join may have turned 3 into 3.0.
     if keys.has_nulls():
         raise table.error(keys.is_null().arg_true()[0], unit, "the unit is missing.", "Name the unit in every row.")
     return keys

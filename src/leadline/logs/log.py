@@ -10,7 +10,7 @@ from leadline.core.arrays import Bools, Floats, Ints, first_true
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 from leadline.core.words import counted, listed, quoted
-from leadline.logs import randomization
+from leadline.logs import randomization, unnamed
 from leadline.logs.law import Law, Setting
 from leadline.logs.layout import Gap, Layout, arrange
 from leadline.logs.policies import Policy, form_of, law_of, policy_files, policy_name
@@ -19,8 +19,6 @@ from leadline.tables.labels import count_codes, find_label, flags, label, label_
 from leadline.tables.numbers import numbers
 from leadline.tables.sources import read_table
 from leadline.tables.table import Table
-
-_UNIT_WORDS = ("user", "subject", "participant", "patient", "person", "customer", "episode", "unit", "")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,11 +114,11 @@ def read_log(
     """
     form_of(behavior)
     table = read_table(source, decimal)
-    action = table.require(action or "action", "Name the column of actions with --action.")
-    reward = table.require(reward or "reward", "Name the column of rewards with --reward.")
+    action = table.require("action" if action is None else str(action), "Name the column of actions with --action.")
+    reward = table.require("reward" if reward is None else str(reward), "Name the column of rewards with --reward.")
     unit, time = _optional(table, "unit", unit), _optional(table, "time", time)
     available = _optional(table, "available", available)
-    states: Sequence[str | None] = [state] if isinstance(state, str) else state or [None]
+    states: Sequence[str | None] = state if isinstance(state, list | tuple) else [state]  # type: ignore[list-item]
     state_columns = tuple(filter(None, (_optional(table, "state", name) for name in states)))
     table, layout = arrange(table, unit, time, max_gap)
     mask = None if available is None else _availability(table, available)
@@ -128,9 +126,11 @@ def read_log(
     rewards = _rewards(table, reward)
     law = law_of(behavior, setting)
     contents = Contents(setting, layout, actions, rewards, law, policy_name(behavior), action, reward, state_columns)
+    spare = [name for name in table.names if name not in (unit, time, action, reward, available, *state_columns)]
     findings = (
         *table.findings,
-        *(() if unit else _unnamed_unit(table, contents)),
+        *(() if unit else unnamed.unit_column(table, spare)),
+        *(() if time else unnamed.time_column(table, spare, layout)),
         *randomization.check_unavailable(setting, idle),
         *randomization.check_behavior(contents),
     )
@@ -138,7 +138,7 @@ def read_log(
 
 
 def _optional(table: Table, role: str, name: str | None) -> str | None:
-    return table.find(role) if name is None else table.require(name, f"It was given as --{role}.")
+    return table.find(role) if name is None else table.require(str(name), f"It was given as --{role}.")
 
 
 def _availability(table: Table, name: str) -> Bools | None:
@@ -203,17 +203,3 @@ def _rewards(table: Table, name: str) -> Floats:
         remedy = "Correct it, or leave the cell empty if the reward is unknown."
         raise table.error(first_true(np.abs(rewards) > 1e100) or 0, name, "{value} is not a finite reward.", remedy)
     return rewards
-
-
-def _unnamed_unit(table: Table, contents: Contents) -> list[Finding]:
-    likely = [
-        name
-        for name in table.names
-        if name
-        and name.casefold().removesuffix("id").rstrip("_ .") in _UNIT_WORDS
-        and name not in (contents.action_column, contents.reward_column)
-        and table.column(name).n_unique() > 1
-    ]
-    message = "The log is read as one trajectory, but its column {} looks like the names of units."
-    remedy = "If the rows come from several people or sessions, add --unit {}."
-    return [Finding("unit-not-named", "warning", message.format(quoted(n)), remedy.format(n)) for n in likely[:1]]

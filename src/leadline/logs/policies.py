@@ -93,13 +93,13 @@ def _number_or_column(text: str, setting: Setting, spec: str) -> tuple[Floats, t
 
 def _from_rule(condition: str, setting: Setting, spec: str) -> FullLaw:
     matrix = setting.two_action_matrix(np.array([0.0, 1.0]), spec)
-    holds, columns = apply_rule(condition, setting.table)
+    holds, columns, findings = apply_rule(condition, setting.table)
     if (row := first_true(setting.among_available(holds.is_null().to_numpy()))) is not None:
         one_row = setting.table.take(np.array([row]))
         name = next(name for name in columns if apply_rule(f"`{name}` is missing", one_row)[0][0])
         remedy = f"Say what to do then: start the rule with '{name} is missing or' or '{name} is not missing and'."
         raise setting.table.error(row, name, f"the value is missing, so {quoted(spec)} has no answer.", remedy)
-    return FullLaw(matrix, holds.fill_null(False).cast(pl.Int8).to_numpy(), columns=columns)
+    return FullLaw(matrix, holds.fill_null(False).cast(pl.Int8).to_numpy(), columns=columns, findings=findings)
 
 
 class _Columns(Mapping[str, NDArray[Any]]):
@@ -140,8 +140,8 @@ def _from_function(function: PolicyFunction, setting: Setting) -> FullLaw:
         given = matrix[row, setting.treatment :] if setting.treatment and not valid[row] else matrix[row]
         in_range = valid[row] or np.isnan(given).any()
         remedy = "Return probabilities that sum to 1 over the actions." if in_range else remedy_for(given)
-        shown = ", ".join(f"{value:g}" for value in matrix[row, :12])
-        raise InputError(f"{setting.table.where(row)}: the policy {quoted(name)} gives probabilities {shown}.", remedy)
+        shown = ", ".join(f"{value:g}" for value in given[:12])
+        raise InputError(f"{setting.table.where(row)}: the policy {quoted(name)} gives {shown}.", remedy)
     size = len(setting.actions)
     used = (matrix if setting.available is None else matrix[setting.available])[:, size:].any(axis=0)
     with np.errstate(invalid="ignore", divide="ignore"):  # Unavailable rows may hold anything.

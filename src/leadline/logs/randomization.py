@@ -31,10 +31,10 @@ def check_behavior(log: Contents) -> list[Finding]:
 
 
 def check_columns(log: Contents, law: Law, name: str) -> list[Finding]:
-    """A policy cannot look at what follows its own decision."""
+    """What applying the policy turned up, and whether it looks at what follows its own decision."""
     remedy = "Base the policy on what was known before the decision, such as the previous row's value."
     message = "The policy {} looks at column {}, which is known only after the action."
-    return [
+    return [*law.findings] + [
         Finding("policy-sees-outcome", "severe", message.format(quoted(name), quoted(column)), remedy)
         for column in law.columns
         if column in (log.action_column, log.reward_column)

@@ -20,6 +20,7 @@ import polars as pl
 
 from leadline.core import limits
 from leadline.core.errors import InputError
+from leadline.core.findings import Finding
 from leadline.core.words import listed, quoted, suggestion
 from leadline.tables.labels import labels
 from leadline.tables.numbers import numbers
@@ -46,19 +47,20 @@ class _Token(NamedTuple):
     text: str
 
 
-def apply_rule(condition: str, table: Table) -> tuple[pl.Series, tuple[str, ...]]:
-    """True, false or null for each row, and the columns that the condition looks at."""
+def apply_rule(condition: str, table: Table) -> tuple[pl.Series, tuple[str, ...], tuple[Finding, ...]]:
+    """True, false or null for each row; the columns that the condition looks at; and values that never occur."""
     parser = _Parser(condition, table)
     holds = parser.either(0)
     if parser.tokens:
         raise parser.unexpected()
-    return holds, tuple(dict.fromkeys(parser.columns))
+    return holds, tuple(dict.fromkeys(parser.columns)), tuple(parser.findings)
 
 
 class _Parser:
     def __init__(self, condition: str, table: Table) -> None:
         self.condition, self.table = condition, table
         self.columns: list[str] = []
+        self.findings: list[Finding] = []
         self.tokens: list[_Token] = []
         position, end = 0, len(condition.rstrip())
         while position < end:
@@ -150,6 +152,8 @@ class _Parser:
                 else self.equal(left, right)
             )
             return holds if sign in ("==", "=") else ~holds
+        if "text" in (left.kind, right.kind):
+            raise self.error("orders by a text", "Use < and > on numbers, and == or in on text.")
         if left.kind == right.kind == "number":
             raise self.error("compares two numbers, and no column")
         return pl.select(_ORDER[sign](self.number(left), self.number(right))).to_series()
@@ -157,9 +161,8 @@ class _Parser:
     def number(self, token: _Token) -> pl.Expr:
         if token.kind == "number":
             return pl.lit(float(token.text))
-        if token.kind == "text":
-            raise self.error(f"orders by the text {quoted(token.text)}", "Use < and > on numbers, == or in on text.")
-        return pl.lit(pl.Series(numbers(self.table, self.column(token))).fill_nan(None))
+        remedy = "A rule can use < and > on numbers only. On text, use == or in."
+        return pl.lit(pl.Series(numbers(self.table, self.column(token), remedy)).fill_nan(None))
 
     def equal(self, left: _Token, right: _Token) -> pl.Series:
         name = self.column(left)
@@ -176,10 +179,12 @@ class _Parser:
             return _known_where(same, (coded.codes >= 0) & (other.codes >= 0))
         if code is None and right.kind == "number":
             return pl.select(self.number(left) == self.number(right)).to_series()
-        if code is None and right.kind == "word":
+        if code is None:
             remedy = f"{suggestion(right.text, coded.names)}Its values are {listed(coded.names)}."
             cause = f"has {quoted(right.text)}, which never occurs in column {quoted(name)}"
-            raise self.error(cause, f"{remedy} Put quotes around a value that is meant all the same.")
+            if right.kind == "word":
+                raise self.error(cause, f"{remedy} Put quotes around a value that is meant all the same.")
+            self.findings.append(Finding("unseen-value", "warning", self.error(cause).cause, remedy))
         return _known_where(coded.codes == (-1 if code is None else code), coded.codes >= 0)
 
     def flag(self, token: _Token) -> pl.Series:

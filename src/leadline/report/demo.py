@@ -55,7 +55,7 @@ def demo_text(trial: FatigueTrial) -> str:
             f"{trial.ours.rows:,}."
         ),
         "On your own log:\n"
-        "  leadline evaluate trial.csv --unit user --action sent --reward steps \\\n"
+        "  leadline evaluate trial.csv --unit user --time day --action sent --reward steps \\\n"
         "      --behavior treat:0.5 --target always:1 --target always:0",
     )
 

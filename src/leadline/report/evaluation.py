@@ -9,7 +9,7 @@ from leadline.evaluation.results import Contrast, Estimate, Evaluation
 from leadline.evaluation.scan import COLLAPSED
 from leadline.report.text import UNKNOWN, decimals_for, findings_text, number, paragraph, safe, sections, table
 
-_MOST_DEPTHS = 16
+_MOST_DEPTHS = 24
 _MOST_VERDICTS = 6
 
 
@@ -60,13 +60,20 @@ def _answers(targets: Sequence[Estimate], contrasts: Sequence[Contrast], level: 
 
 
 def _verdicts(result: Evaluation) -> str:
-    if any(finding.severity == "severe" and not finding.message.startswith("Where ") for finding in result.findings):
+    overall = [finding for finding in result.findings if not finding.message.startswith(f"Where {result.by} is ")]
+    shallow = any(finding.code in ("still-moving", "shallow-depth", "short-runs") for finding in overall)
+    if any(finding.severity == "severe" for finding in overall):
         return paragraph("Read the SEVERE findings below before you use any of this.")
     lines = []
     depths = {target.name: target.depth for target in result.targets}
     for contrast in result.contrasts if len(result.contrasts) <= _MOST_VERDICTS else ():
         low, high = contrast.interval()
-        if low > 0 or high < 0:
+        if (low > 0 or high < 0) and shallow:
+            lines.append(
+                f"At depth {contrast.depth}, {contrast.a} earns {'more' if low > 0 else 'less'} than {contrast.b}. "
+                "The long run may differ, even in sign: see the findings."
+            )
+        elif low > 0 or high < 0:
             lines.append(
                 f"{contrast.a} earns {'more' if low > 0 else 'less'} than {contrast.b}, if the assumptions below hold."
             )
@@ -109,15 +116,20 @@ def _guarantee(target: Estimate) -> str:
 
 
 def _by_depth(target: Estimate) -> str:
-    last = len(target.by_depth) - 1
+    ends = (row.depth for row in target.by_depth[target.depth :] if row.ess < COLLAPSED)
+    last = next(ends, len(target.by_depth) - 1)
     step = math.ceil(last / _MOST_DEPTHS) or 1
-    shown = [row for row in target.by_depth if row.depth % step == 0 or row.depth in (1, target.depth, last)]
+    shown = [
+        row for row in target.by_depth[: last + 1] if row.depth % step == 0 or row.depth in (1, target.depth, last)
+    ]
     decimals = decimals_for(shown[0].se or 0)
     rows = [["depth", "windows", "plain", "normalized", "se", "ess"]]
     for row in shown:
         estimates = (number(value, decimals) for value in (row.plain, row.normalized, row.se))
         mark = "* " if row.depth == target.depth else ""
         rows.append([f"{mark}{row.depth}", f"{row.windows:,}", *estimates, number(row.ess, 0 if row.ess >= 100 else 1)])
-        if row.ess < COLLAPSED and row.depth >= (target.depth or 0):
-            break
-    return safe(f"{target.name} by depth") + "\n" + table(rows, "rrrrrr")
+    return (
+        safe(f"{target.name} by depth" + (" (--json has every depth)" if step > 1 else ""))
+        + "\n"
+        + table(rows, "rrrrrr")
+    )

@@ -16,7 +16,7 @@ def cleaned(text: pl.Series) -> pl.Series:
     return pl.select(pl.when(~text.str.to_lowercase().is_in([*MISSING, "none"])).then(text)).to_series()
 
 
-def numbers(table: Table, name: str) -> Floats:
+def numbers(table: Table, name: str, remedy: str = "Correct it, or leave the cell empty if unknown.") -> Floats:
     """The column as floats, with NaN for missing. Infinity is left to the caller."""
     column = table.column(name)
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
@@ -26,7 +26,7 @@ def numbers(table: Table, name: str) -> Floats:
         direct = column.cast(pl.Float64, strict=False)
         if direct.null_count() == column.null_count():
             return direct.to_numpy()
-    return _from_text(table, name, cleaned(column))
+    return _from_text(table, name, cleaned(column), remedy)
 
 
 def require_plain(table: Table, name: str) -> None:
@@ -36,7 +36,7 @@ def require_plain(table: Table, name: str) -> None:
         raise table.error(0, name, f"it holds values of type {kind}.", "Give one number or word in each cell.")
 
 
-def _from_text(table: Table, name: str, text: pl.Series) -> Floats:
+def _from_text(table: Table, name: str, text: pl.Series, remedy: str) -> Floats:
     """Read the whole column with a decimal point and with a decimal comma; only one reading may fit."""
     present = text.is_not_null().to_numpy()
     readings = {mark: _read(text, mark) for mark in ".,"}
@@ -45,7 +45,7 @@ def _from_text(table: Table, name: str, text: pl.Series) -> Floats:
     if not fitting:
         row = first_true(failed["."] & failed[","])
         if row is not None:
-            raise table.error(row, name, "{value} is not a number.", "Correct it, or leave the cell empty if unknown.")
+            raise table.error(row, name, "{value} is not a number.", remedy)
         row = int(min(failed.values(), key=np.count_nonzero).argmax())
         raise table.error(row, name, "{value} has another decimal mark than other rows.", "Use one mark throughout.")
     if len(fitting) == 1:

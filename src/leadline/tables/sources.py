@@ -18,7 +18,7 @@ from leadline.core.words import counted, quoted
 from leadline.tables.delimited import read_delimited
 from leadline.tables.table import Source, Table
 
-_IN_MEMORY = "The table"
+_IN_MEMORY = "Input"
 
 
 def read_table(source: object, decimal: str | None = None) -> Table:
@@ -82,9 +82,13 @@ def _joined(tables: list[Table]) -> Table:
     first = tables[0]
     if len(tables) == 1:
         return first
+    names = list(first.names)
+    for table in tables[1:]:
+        known = replace(first, names=tuple(names))
+        names += [name for name in table.names if name and name not in names and known.find(name) is None]
 
     def load(position: int) -> pl.Series:
-        name = first.names[position]
+        name = names[position]
         owns = [table.require(name, "Every file of a log needs the columns in use.") for table in tables]
         pieces = [table.load(table.names.index(own)) for table, own in zip(tables, owns, strict=True)]
         if len({piece.dtype for piece in pieces}) > 1:
@@ -101,7 +105,7 @@ def _joined(tables: list[Table]) -> Table:
         origin = np.concatenate([offset + rows for offset, rows in zip(offsets, kept, strict=False)])
     marks = {table.decimal for table in tables}
     findings = tuple(finding for table in tables for finding in table.findings)
-    return Table(first.names, load, sources, origin, marks.pop() if len(marks) == 1 else None, findings)
+    return Table(names, load, sources, origin, marks.pop() if len(marks) == 1 else None, findings)
 
 
 def _from_arrays(arrays: Mapping[Any, Any]) -> Table:
@@ -130,11 +134,13 @@ def _from_frame(source: Any) -> Table:
         frame = nw.from_native(source)
     except TypeError as error:
         remedy = "Give a path, a list of paths, a DataFrame or a dict of arrays."
-        raise InputError(f"Cannot read a table from a {type(source).__name__}.", remedy) from error
+        raise InputError(f"Cannot read a table from a value of type {type(source).__name__}.", remedy) from error
     except nw.exceptions.DuplicateError as error:
         raise InputError("The table has two columns with one name.", "Rename one of them.") from error
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-    return _from_arrays({name: frame.get_column(name) for name in frame.columns})
+    index: Any = nw.maybe_get_index(frame)  # pandas keeps columns there too.
+    levels = {} if index is None else {name: index.get_level_values(name).to_series() for name in index.names if name}
+    return _from_arrays(levels | {name: frame.get_column(name) for name in frame.columns})
 
 
 def _series(values: Any) -> pl.Series:
@@ -146,8 +152,8 @@ def _series(values: Any) -> pl.Series:
     if isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
     if isinstance(values, np.ndarray):
-        if values.dtype.kind == "M":
-            return pl.Series(values.astype("datetime64[us]"))
+        if values.dtype.kind in "Mm":
+            return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
         if values.dtype.kind in "biufU":
             return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
         values = values.tolist()
@@ -169,7 +175,7 @@ def _unwrapped(values: Any) -> Any:
     column = nw.from_native(values, series_only=True, pass_through=True)
     if not isinstance(column, nw.Series):
         return np.asarray(values)
-    if isinstance(column.dtype, nw.Datetime):
+    if isinstance(column.dtype, nw.Datetime | nw.Duration):
         return column.to_numpy()
     missing = column.is_null().to_numpy()
     if column.dtype.is_float() or (not missing.any() and (column.dtype.is_numeric() or column.dtype == nw.Boolean)):

@@ -27,8 +27,11 @@ class Times:
 
 def times(table: Table, name: str) -> Times:
     """The column as times, with no cell missing."""
-    require_plain(table, name)
     column = table.column(name)
+    if column.dtype == pl.Duration:
+        column = column.dt.total_microseconds().cast(pl.Datetime("us"))
+    else:
+        require_plain(table, name)
     if not (column.dtype.is_numeric() or column.dtype in (pl.Date, pl.Datetime)):
         whole = column.cast(pl.String).cast(pl.Int64, strict=False)
         column = cleaned(column) if whole.has_nulls() else whole
@@ -40,7 +43,7 @@ def times(table: Table, name: str) -> Times:
         return Times(column.dt.epoch("us").to_numpy(), "stamp")
     if column.dtype == pl.String and column.str.contains(_LOOKS_LIKE_DATE)[0]:
         return Times(_stamps(table, name, column), "stamp")
-    values = numbers(table, name)
+    values = numbers(table, name, _USE_ISO)
     if (row := first_true(~np.isfinite(values))) is not None:
         raise table.error(row, name, "{value} is not a time.", _USE_ISO)
     if (values == np.rint(values)).all() and np.abs(values).max() < 2**62:
