@@ -3,7 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv-peers
 
-.PHONY: demo test check install bench bench-coverage lock
+.PHONY: demo test check install bench bench-windows bench-frames bench-coverage lock
+.NOTPARALLEL:
 
 demo: $(READY)
 	@$(BIN)/leadline demo
@@ -19,8 +20,14 @@ check: $(READY)
 
 install: $(READY)
 
-bench: $(READY) $(PEERS)/.ready
+bench: bench-frames bench-windows
+
+bench-windows: $(READY) $(PEERS)/.ready
 	$(BIN)/python benchmarks/window_speed.py --peer-python $(PEERS)/bin/python
+
+bench-frames: $(READY)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --group bench
+	$(BIN)/python benchmarks/frames_speed.py
 
 bench-coverage: $(READY)
 	$(BIN)/python benchmarks/window_coverage.py

@@ -5,7 +5,8 @@
     log = ll.read_log("trial.csv", unit="user", action="send", reward="steps", behavior="treat:0.6")
     print(ll.evaluate(log, ["always:1", "always:0"]))
 
-The names in `__all__` are the public interface. They load on first use, so importing leadline is quick.
+The names in `__all__`, and those of `leadline.gym`, are the public interface.
+They load on first use, so importing leadline is quick.
 """
 
 from importlib import import_module
@@ -19,20 +20,46 @@ if TYPE_CHECKING:
     from leadline.evaluation.evaluate import evaluate
     from leadline.evaluation.intervals import Interval
     from leadline.evaluation.results import Contrast, Estimate, Evaluation
+    from leadline.frames.anchors import Anchor, Coordinate, Measurement, Probe, Projection
+    from leadline.frames.evidence import Transition
+    from leadline.frames.landmarks import Landmarks
+    from leadline.frames.localizer import Localizer
+    from leadline.frames.maps import Maps
+    from leadline.frames.readings import Candidates, Reading
+    from leadline.frames.shifts import ContinuousOffsets, Offsets
     from leadline.logs.log import Log, read_log
+    from leadline.worlds.rollout import Rollout, rollout
+    from leadline.worlds.world import World, make_world
 
 __version__ = "0.1.0"
 __all__ = [
+    "Anchor",
+    "Candidates",
+    "ContinuousOffsets",
     "Contrast",
+    "Coordinate",
     "Estimate",
     "Evaluation",
     "Finding",
     "InputError",
     "Interval",
+    "Landmarks",
+    "Localizer",
     "Log",
+    "Maps",
+    "Measurement",
+    "Offsets",
+    "Probe",
+    "Projection",
+    "Reading",
+    "Rollout",
+    "Transition",
     "Truth",
+    "World",
     "evaluate",
+    "make_world",
     "read_log",
+    "rollout",
     "simulate",
     "truth",
 ]
@@ -45,7 +72,16 @@ _HOMES = {
     "evaluation.evaluate": ("evaluate",),
     "evaluation.intervals": ("Interval",),
     "evaluation.results": ("Contrast", "Estimate", "Evaluation"),
+    "frames.anchors": ("Anchor", "Coordinate", "Measurement", "Probe", "Projection"),
+    "frames.evidence": ("Transition",),
+    "frames.landmarks": ("Landmarks",),
+    "frames.localizer": ("Localizer",),
+    "frames.maps": ("Maps",),
+    "frames.readings": ("Candidates", "Reading"),
+    "frames.shifts": ("ContinuousOffsets", "Offsets"),
     "logs.log": ("Log", "read_log"),
+    "worlds.rollout": ("Rollout", "rollout"),
+    "worlds.world": ("World", "make_world"),
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.

@@ -62,7 +62,7 @@ def policy_matrix(model: Model, policy: Policy | None, role: str) -> Floats:
         raise InputError(f"{name} describes logged actions, and a model has none.", "Use treat:, rule: or table:.")
     if law.unknown:
         raise InputError(f"{name} takes action {listed(law.unknown)}.", f"The model's actions are 0 to {actions - 1}.")
-    return np.column_stack([np.broadcast_to(law.of(action), states) for action in range(actions)])
+    return law.by_row(states)
 
 
 def _parameters(text: str) -> dict[str, float]:

@@ -10,6 +10,7 @@ from leadline import __version__
 from leadline.cli.demo import demo
 from leadline.cli.evaluate import evaluate
 from leadline.cli.output import print_error
+from leadline.cli.rollout import rollout
 from leadline.cli.simulate import simulate
 from leadline.cli.truth import truth
 from leadline.core.errors import InputError
@@ -24,6 +25,7 @@ app = App(
 )
 app.command(demo)
 app.command(evaluate)
+app.command(rollout)
 app.command(simulate)
 app.command(truth)
 

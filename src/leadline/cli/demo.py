@@ -4,17 +4,17 @@ from leadline.cli.output import JsonFlag, print_json, print_text, working
 
 
 def demo(*, seed: int = 0, json: JsonFlag = False) -> None:
-    """See the usual analysis get a trial's sign wrong, and leadline get it right.
+    """See a trial's usual analysis get the sign wrong, and a policy survive a shifted frame.
 
     Args:
-        seed: Another seed draws another trial.
+        seed: Another seed gives other draws.
     """
     from leadline.report.demo import demo_object, demo_text
-    from leadline.studies.demo import fatigue_trial
+    from leadline.studies.demo import fatigue_trial, shifted_torus
 
-    with working("Simulating and evaluating a trial (the first run also compiles, which takes a few seconds)"):
-        trial = fatigue_trial(seed)
+    with working("Simulating (the first run also compiles, which takes a while)"):
+        halves = fatigue_trial(seed), shifted_torus(seed)
     if json:
-        print_json(demo_object(trial))
+        print_json(demo_object(*halves))
     else:
-        print_text(demo_text(trial))
+        print_text(demo_text(*halves))

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from leadline.core.arrays import Floats
 from leadline.core.errors import InputError
 
 Seed = int | np.random.Generator | None
@@ -46,3 +47,25 @@ def real_number(
     ends = (("above", above), ("of at least", least), ("below", below), ("of at most", most))
     allowed = " and ".join(f"{word} {end:g}" for word, end in ends if math.isfinite(end))
     raise InputError(f"{flag} cannot be {value!r}.", f"Give a finite number {allowed}".strip() + f". {hint}".rstrip())
+
+
+def finite_array(value: object, name: str, form: str, *dimensions: int) -> Floats:
+    """`value` as a new array of finite floats, with one of these numbers of dimensions. `form` describes a good one."""
+    try:
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not a regular array of numbers.", f"Give {form}.") from error
+    if array.ndim not in dimensions or not array.size:
+        raise InputError(f"{name} has shape {array.shape}.", f"Give {form}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds a value that is not finite.", f"Give {form}.")
+    return array
+
+
+def per_axis(value: object, name: str, size: int, least: float = -math.inf) -> Floats:
+    """One number for each of `size` axes, from as many or from one for all."""
+    form = f"one number, or {size}" + (f", of at least {least:g}" if math.isfinite(least) else "")
+    array = finite_array(value, name, form, 0, 1)
+    if array.size not in (1, size) or array.min() < least:
+        raise InputError(f"{name} cannot be {array.tolist()}.", f"Give {form}.")
+    return np.broadcast_to(array, size).copy()

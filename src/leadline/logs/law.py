@@ -71,6 +71,14 @@ class FullLaw:
         """One action's probability by row. It has length 1 if it is the same in all."""
         return self.matrix[:, action] if self.index is None else self.matrix[:, action][self.index]
 
+    def by_row(self, rows: int) -> Floats:
+        """Every action's probability in each of the table's rows."""
+        return (
+            np.broadcast_to(self.matrix, (rows, self.matrix.shape[1])).copy()
+            if self.index is None
+            else self.matrix[self.index]
+        )
+
     def taken(self, actions: Ints) -> Floats:
         """The probability of each row's action. Rows coded −1 hold an arbitrary value."""
         if self.is_constant:

@@ -5,11 +5,12 @@ from typing import Any
 from leadline.core.schema import json_object
 from leadline.evaluation.results import Evaluation
 from leadline.report.text import paragraph, sections, table
-from leadline.studies.demo import DEPTH, STEPS, TARGETS, UNITS, FatigueTrial
+from leadline.studies.demo import DEPTH, RATE, STEPS, TARGETS, UNITS, FatigueTrial
+from leadline.worlds.rollout import Rollout
 
 
-def demo_object(trial: FatigueTrial) -> dict[str, Any]:
-    """The three columns of the table, each with both values and their difference."""
+def demo_object(trial: FatigueTrial, deployment: Rollout) -> dict[str, Any]:
+    """The trial's three columns, each with both values and their difference; and the deployment's returns."""
 
     def column(values: list[float]) -> dict[str, float]:
         return dict(zip((*TARGETS, "difference"), values, strict=True))
@@ -22,10 +23,39 @@ def demo_object(trial: FatigueTrial) -> dict[str, Any]:
         "leadline": column(_values(trial.ours)),
         "truth": column(_true_values(trial)),
     }
-    return json_object({"seed": trial.seed, "evaluate": body}, trial.ours.findings)
+    returns = {name: deployment.controllers[name].mean_return for name in ("uncorrected", "localizer", "oracle")}
+    return json_object(
+        {"seed": trial.seed, "evaluate": body, "realign": returns}, trial.ours.findings + deployment.findings
+    )
 
 
-def demo_text(trial: FatigueTrial) -> str:
+def demo_text(trial: FatigueTrial, deployment: Rollout) -> str:
+    """Both halves."""
+    return _trial_text(trial) + "\n\n\n" + _deployment_text(deployment)
+
+
+def _deployment_text(deployment: Rollout) -> str:
+    uncorrected, localizer, oracle = (deployment.controllers[name] for name in ("uncorrected", "localizer", "oracle"))
+    steps = [f"{one.mean_return:.0f}" for one in (uncorrected, localizer, oracle)]
+    return sections(
+        "2. Will a frozen policy survive a shifted frame?",
+        paragraph(
+            "A robot walks to a goal on a 16 x 16 grid. In each episode its position reads off by an unknown offset, "
+            f"and about once in {1 / RATE:.0f} steps it learns one true coordinate. Its policy is not retrained:"
+        ),
+        table(
+            [["", "uncorrected", "leadline", "no shift"], [f"steps at the goal, of {deployment.horizon}", *steps]],
+            "lrrr",
+        ),
+        paragraph(
+            f"leadline works out the offset in {localizer.lock_rate or 0:.0%} of {deployment.episodes:,} episodes, after "
+            f"{localizer.mean_lock_time or 0:.0f} steps on average, and corrects only the policy's input."
+        ),
+        "Around your own Gymnasium environment:\n  env = Realign(env, Localizer(shifts, anchors))",
+    )
+
+
+def _trial_text(trial: FatigueTrial) -> str:
     """The story, the table, and what is left of the bias."""
     usual, ours, true = columns = _values(trial.usual), _values(trial.ours), _true_values(trial)
     names = ("always remind", "never remind", "always minus never")
@@ -39,7 +69,7 @@ def demo_text(trial: FatigueTrial) -> str:
     ]
     aim = trial.truths[0].mean_by_depth[DEPTH] - trial.truths[1].mean_by_depth[DEPTH]
     return sections(
-        "Should an app always send its reminder, or never?",
+        "1. Should an app always send its reminder, or never?",
         paragraph(
             f"In this simulated trial a coin flip decides {STEPS:,} reminders for each of {UNITS:,} people. A reminder "
             "helps at once, but builds up a fatigue that nobody records. From that log alone:"

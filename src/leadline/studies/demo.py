@@ -1,4 +1,4 @@
-"""The trial behind `leadline demo`."""
+"""The two experiments behind `leadline demo`."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,12 @@ from leadline.chains.simulate import simulate
 from leadline.chains.truth import Truth, truth
 from leadline.evaluation.evaluate import evaluate
 from leadline.evaluation.results import Evaluation
+from leadline.frames.anchors import Coordinate
 from leadline.logs.log import read_log
+from leadline.worlds.rollout import Rollout, rollout
 
 UNITS, STEPS, DEPTH = 1000, 1000, 8
+RATE = 0.05
 TARGETS = ("always:1", "always:0")
 
 
@@ -27,3 +30,8 @@ def fatigue_trial(seed: int) -> FatigueTrial:
     log = read_log(simulate("fatigue", steps=STEPS, units=UNITS, rng=seed), behavior="treat:0.5")
     usual, ours = (evaluate(log, TARGETS, method="window", depth=depth) for depth in (0, DEPTH))
     return FatigueTrial(seed, usual, ours, tuple(truth("fatigue", target, depth=DEPTH) for target in TARGETS))
+
+
+def shifted_torus(seed: int) -> Rollout:
+    """A policy that walks to a goal, with its position off by a new offset in each episode."""
+    return rollout("torus:16x16", Coordinate("uniform", rate=RATE), rng=seed)

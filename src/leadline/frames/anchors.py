@@ -1,0 +1,294 @@
+"""Anchors: sparse readings that tie the shifted frame to the true one. These are the ones with numbers as values."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leadline.core.arrays import Floats
+from leadline.core.checks import finite_array, per_axis, real_number, whole_number
+from leadline.core.errors import InputError
+from leadline.frames.noise import covariance_of, log_density
+from leadline.frames.readings import Candidates, Reading
+from leadline.frames.shifts import Shifts
+
+
+class Anchor(ABC):
+    """The base of every anchor. For one of your own, write `log_likelihood`, and `read` if it is to be simulated.
+
+    Attributes:
+        rate: In simulation, the chance of a reading at each step. The localizer does not use it.
+        peak: The log-likelihood of a perfect fit, if known. A reading far below it under every shift is an outlier.
+    """
+
+    rate: float = 1.0
+    peak: float | None = None
+    exact: bool = False
+
+    @abstractmethod
+    def log_likelihood(self, reading: Reading, candidates: Candidates) -> Floats:
+        """For each row of `candidates.states`, up to a constant; −inf where the reading is impossible."""
+
+    def read(self, truth: Candidates, rng: np.random.Generator, count: int) -> object:
+        """A simulated value or `Reading`. `truth` has one row, and `count` readings came before in this episode."""
+        raise InputError(f"{type(self).__name__} cannot be simulated.", "Give it a read(truth, rng, count) method.")
+
+    def check(self, family: Shifts) -> None:  # noqa: B027 - most anchors suit any family.
+        """Refuse a family that this anchor does not suit."""
+
+
+def check_rate(rate: float) -> float:
+    return real_number(rate, "--rate", least=0, most=1, hint="It is the chance of a reading at each step.")
+
+
+def as_anchors(anchors: Anchor | Sequence[Anchor] | None, family: Shifts) -> tuple[Anchor, ...]:
+    """None, one or several anchors, each checked against the family."""
+    if not isinstance(family, Shifts):
+        raise InputError(
+            f"A {type(family).__name__} is not a family of shifts.", "Use Offsets, ContinuousOffsets or Maps."
+        )
+    listed = () if anchors is None else tuple(anchors) if isinstance(anchors, list | tuple) else (anchors,)
+    for anchor in listed:
+        if not isinstance(anchor, Anchor):
+            remedy = "Use Probe, Coordinate, Projection, Landmarks or Measurement, or subclass Anchor."
+            raise InputError(f"A {type(anchor).__name__} is not an anchor.", remedy)
+        anchor.check(family)
+    return listed
+
+
+class NumericAnchor(Anchor):
+    """A prediction plus normal noise. An anchor with a choice of what to read has several channels."""
+
+    peak = 0.0
+    reads_shift = False
+
+    def __init__(self, noise: ArrayLike, rate: float) -> None:
+        self.noise = per_axis(noise, "noise", max(np.size(noise), 1), least=0)
+        self.rate, self.exact = check_rate(rate), not self.noise.any()
+
+    @abstractmethod
+    def predict(self, candidates: Candidates, channel: int) -> Floats:
+        """The noise-free value, in a row for each candidate."""
+
+    def schedule(self, family: Shifts) -> tuple[Floats | None, int]:
+        """The channels' cumulative probabilities, or None if they take turns; and how many there are."""
+        return None, 1
+
+    def periods(self, family: Shifts, channel: int) -> Floats | None:
+        """The length at which each entry of the value wraps around."""
+        return None
+
+    def slope(self, family: Shifts, channel: int) -> Floats | None:
+        """How the value changes with an offset, if it does so linearly."""
+        return None
+
+    def channel_of(self, reading: Reading, family: Shifts) -> int:
+        return 0
+
+    def law_of(self, reading: Reading, size: int) -> tuple[Floats, Floats]:
+        """A reading's value, and its noise as variances or as a covariance matrix. NaN may stand in either."""
+        try:
+            value = np.array(reading.value, dtype=np.float64).reshape(size)
+        except (TypeError, ValueError) as error:
+            cause = f"{type(self).__name__} got the reading {reading.value!r}."
+            raise InputError(cause, f"It takes {size} number{'s' * (size != 1)}.") from error
+        return value, self.deviations(size) ** 2 if reading.covariance is None else covariance_of(
+            reading.covariance, size
+        )
+
+    def deviations(self, size: int) -> Floats:
+        if len(self.noise) == size:
+            return self.noise
+        return np.full(size, self.noise[0]) if len(self.noise) == 1 else per_axis(self.noise, "noise", size)
+
+    def log_likelihood(self, reading: Reading, candidates: Candidates) -> Floats:
+        channel = self.channel_of(reading, candidates.family)
+        predicted = self.predict(candidates, channel)
+        value, noise = self.law_of(reading, predicted.shape[1])
+        return log_density(value, predicted, noise, self.periods(candidates.family, channel), candidates.resolution)
+
+    def read(self, truth: Candidates, rng: np.random.Generator, count: int) -> Reading:
+        chances, channels = self.schedule(truth.family)
+        channel = count % channels if chances is None else int(np.searchsorted(chances, rng.random(), side="right"))
+        value = self.predict(truth, channel)[0]
+        if not self.exact:
+            value = value + self.deviations(len(value)) * rng.standard_normal(len(value))
+        return self._reading(value, channel)
+
+    def _reading(self, value: Floats, channel: int) -> Reading:
+        return Reading(value)
+
+
+class Probe(NumericAnchor):
+    """Reads the shift itself: the offset, or a map's index.
+
+    Args:
+        noise: The standard deviation, for all entries or for each. 0 is exact.
+        rate: In simulation, the chance of a reading at each step.
+        bias: What every reading has added to it.
+        axes: The entries of the shift that are read. By default all are.
+    """
+
+    reads_shift = True
+
+    def __init__(
+        self, noise: ArrayLike = 0.0, *, rate: float = 1.0, bias: ArrayLike = 0.0, axes: Sequence[int] | None = None
+    ) -> None:
+        super().__init__(noise, rate)
+        self.bias = per_axis(bias, "bias", max(np.size(bias), 1))
+        self._biased = bool(self.bias.any())
+        self.axes = (
+            slice(None) if axes is None else [whole_number(axis, "An axis", 0) for axis in np.ravel(axes).tolist()]
+        )
+
+    def check(self, family: Shifts) -> None:
+        entries = family.dimension if family.additive else 1
+        if isinstance(self.axes, list):
+            whole_number(max(self.axes, default=None), "The probe's last axis", 0, entries - 1)
+        size = len(np.arange(entries)[self.axes])
+        per_axis(self.noise, "noise", size)
+        per_axis(self.bias, "bias", size)
+
+    def predict(self, candidates: Candidates, channel: int) -> Floats:
+        read = candidates.shifts[:, self.axes]
+        return read + self.bias if self._biased else read
+
+    def periods(self, family: Shifts, channel: int) -> Floats | None:
+        return family.period[self.axes] if family.additive and family.period is not None else None
+
+    def slope(self, family: Shifts, channel: int) -> Floats:
+        return np.eye(family.dimension)[self.axes]
+
+
+class Coordinate(NumericAnchor):
+    """Reads one coordinate of the true state.
+
+    Args:
+        axis: A fixed axis; `"uniform"`; `"cyclic"` for each in turn, reading by reading; or a weight for each axis.
+            Unless it is fixed, a `Reading` must say which axis it is of.
+        noise: The standard deviation. 0 is exact.
+        rate: In simulation, the chance of a reading at each step.
+    """
+
+    def __init__(
+        self,
+        axis: int | Literal["uniform", "cyclic"] | Sequence[float] = "uniform",
+        noise: float = 0.0,
+        *,
+        rate: float = 1.0,
+    ) -> None:
+        super().__init__(real_number(noise, "noise", least=0), rate)
+        self.fixed: int | None = None
+        self.weights: Floats | None = None
+        self.cyclic = isinstance(axis, str) and axis == "cyclic"
+        if isinstance(axis, str):
+            if axis not in ("uniform", "cyclic"):
+                raise InputError(f"The axis cannot be {axis!r}.", "Give a number, 'uniform', 'cyclic' or weights.")
+        elif np.ndim(axis) == 0:
+            self.fixed = whole_number(axis, "The axis", 0)
+        else:
+            self.weights = per_axis(axis, "The axes' weights", max(np.size(axis), 1), least=0)
+            real_number(self.weights.sum(), "The sum of the axes' weights", above=0)
+
+    def check(self, family: Shifts) -> None:
+        whole_number(self.fixed or 0, "The axis", 0, family.dimension - 1)
+        if self.weights is not None and len(self.weights) != family.dimension:
+            cause = f"There are {len(self.weights)} weights for {family.dimension} axes."
+            raise InputError(cause, "Give one weight for each axis.")
+
+    def schedule(self, family: Shifts) -> tuple[Floats | None, int]:
+        if self.fixed is not None or self.cyclic:
+            return None, family.dimension if self.cyclic else 1
+        sums = np.cumsum(np.ones(family.dimension) if self.weights is None else self.weights)
+        return sums / sums[-1], family.dimension
+
+    def channel_of(self, reading: Reading, family: Shifts) -> int:
+        if self.fixed is not None and reading.axis in (None, self.fixed):
+            return 0
+        if self.fixed is not None or (reading.axis is None and family.dimension > 1):
+            remedy = "Give Reading(value, axis=...), with a Coordinate whose axis is not fixed."
+            raise InputError(f"A coordinate's reading has axis {reading.axis}.", remedy)
+        return whole_number(reading.axis or 0, "The reading's axis", 0, family.dimension - 1)
+
+    def _axes(self, channel: int) -> slice:
+        axis = channel if self.fixed is None else self.fixed
+        return slice(axis, axis + 1)
+
+    def predict(self, candidates: Candidates, channel: int) -> Floats:
+        return candidates.states[:, self._axes(channel)]
+
+    def periods(self, family: Shifts, channel: int) -> Floats | None:
+        return None if family.period is None else family.period[self._axes(channel)]
+
+    def slope(self, family: Shifts, channel: int) -> Floats:
+        return -np.eye(family.dimension)[self._axes(channel)]
+
+    def _reading(self, value: Floats, channel: int) -> Reading:
+        return Reading(value[0], axis=self._axes(channel).start)
+
+
+class Projection(NumericAnchor):
+    """Reads `matrix @ state`. With the identity matrix, that is a full position fix.
+
+    Args:
+        matrix: One row for each number that is read.
+        noise: The standard deviation, for all rows or for each. 0 is exact.
+        rate: In simulation, the chance of a reading at each step.
+    """
+
+    def __init__(self, matrix: ArrayLike, noise: ArrayLike = 0.0, *, rate: float = 1.0) -> None:
+        super().__init__(noise, rate)
+        self.matrix = np.atleast_2d(finite_array(matrix, "matrix", "one row for each number that is read", 1, 2))
+        per_axis(self.noise, "noise", len(self.matrix))
+        self._picks_axes = bool(
+            (np.isin(self.matrix, (0, 1, -1)).all(axis=1) & (np.abs(self.matrix).sum(axis=1) == 1)).all()
+        )
+
+    def check(self, family: Shifts) -> None:
+        if self.matrix.shape[1] != family.dimension:
+            cause = f"The projection has {self.matrix.shape[1]} columns, and a state has {family.dimension} numbers."
+            raise InputError(cause, "Give one column for each.")
+
+    def predict(self, candidates: Candidates, channel: int) -> Floats:
+        return candidates.states @ self.matrix.T
+
+    def periods(self, family: Shifts, channel: int) -> Floats | None:
+        return np.abs(self.matrix) @ family.period if family.period is not None and self._picks_axes else None
+
+    def slope(self, family: Shifts, channel: int) -> Floats | None:
+        mixes_angles = (
+            family.period is not None and not self._picks_axes and (np.abs(self.matrix) @ family.period).any()
+        )
+        return None if mixes_angles else -self.matrix
+
+
+class Measurement(NumericAnchor):
+    """Reads any function of the true state, such as the range to a beacon.
+
+    Args:
+        function: From an array with one state in each row, to one number or one row of numbers for each.
+        noise: The standard deviation, for all entries or for each. 0 is exact, which needs a finite set of shifts.
+        rate: In simulation, the chance of a reading at each step.
+        period: The length at which the value wraps around, such as 2π for a bearing.
+    """
+
+    def __init__(
+        self, function: Callable[[Floats], ArrayLike], noise: ArrayLike, *, rate: float = 1.0, period: ArrayLike = 0.0
+    ) -> None:
+        super().__init__(noise, rate)
+        if not callable(function):
+            raise InputError(f"A {type(function).__name__} is not a function.", "Give a function of rows of states.")
+        self.function, self.period = function, per_axis(period, "period", max(np.size(period), 1), least=0)
+
+    def predict(self, candidates: Candidates, channel: int) -> Floats:
+        values = np.asarray(self.function(candidates.states), dtype=np.float64)
+        if values.shape[:1] != (len(candidates),):
+            cause = f"The measurement gave shape {values.shape} for {len(candidates)} states."
+            raise InputError(cause, "Work on rows, as in np.linalg.norm(states - beacon, axis=1).")
+        return np.nan_to_num(values.reshape(len(values), -1), nan=math.inf, posinf=math.inf, neginf=-math.inf)
+
+    def periods(self, family: Shifts, channel: int) -> Floats | None:
+        return self.period if self.period.any() else None

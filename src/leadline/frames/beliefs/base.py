@@ -1,0 +1,120 @@
+"""What every belief offers, and the regions that it reports."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leadline.core.arrays import Floats
+from leadline.frames.evidence import Clue
+from leadline.frames.shifts import wrapped
+
+MISFIT = 25.0  # Evidence that lowers the best log-likelihood by this much, about 7 sigma, does not fit.
+TIE = 1e-9  # Log weights this close are equal, whatever the order in which they were summed.
+
+ClueReader = Callable[[dict[str, Any]], Clue]
+
+
+@dataclass(frozen=True, eq=False)
+class ShiftSet:
+    """The `shifts` that the evidence has not ruled out, one in each row."""
+
+    shifts: Floats
+    period: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.shifts)
+
+    def __contains__(self, shift: ArrayLike) -> bool:
+        return bool((np.abs(wrapped(self.shifts - np.asarray(shift), self.period)).max(axis=1) < 1e-9).any())
+
+
+@dataclass(frozen=True, eq=False)
+class Ellipsoid:
+    """The shifts b with (b − centre)ᵀ shape⁻¹ (b − centre) ≤ 1. `radius` is its longest half-axis."""
+
+    centre: Floats
+    shape: Floats
+    period: Floats | None = None
+
+    @property
+    def radius(self) -> float:
+        return float(np.sqrt(np.linalg.eigvalsh(self.shape)[-1]))
+
+    def __contains__(self, shift: ArrayLike) -> bool:
+        difference = wrapped(np.asarray(shift, dtype=np.float64) - self.centre, self.period)
+        return bool(difference @ np.linalg.solve(self.shape, difference) <= 1)
+
+
+@dataclass(frozen=True)
+class Standards:
+    """A region may miss the truth with probability `delta`. A continuous shift locks once known within `tolerance`."""
+
+    delta: float
+    tolerance: float
+
+
+class Belief(ABC):
+    """`estimate` is the one shift to act on. It is held until the evidence prefers another."""
+
+    kind: str
+    estimate: Floats
+
+    @abstractmethod
+    def updated(self, clue: Clue) -> Belief | None:
+        """The belief after this evidence, or None if no shift that is still in play explains it."""
+
+    @property
+    @abstractmethod
+    def region(self) -> ShiftSet | Ellipsoid: ...
+
+    @property
+    @abstractmethod
+    def confidence(self) -> float:
+        """The estimate's weight, or for continuous shifts the weight within the tolerance of it."""
+
+    @property
+    @abstractmethod
+    def gap(self) -> float:
+        """The log odds of the leading hypothesis against the next; infinite if there is no other."""
+
+    @property
+    @abstractmethod
+    def locked(self) -> bool: ...
+
+    @abstractmethod
+    def saved(self) -> dict[str, Any]:
+        """What sets this belief apart from its prior, as JSON holds it."""
+
+    @abstractmethod
+    def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Belief:
+        """Called on the prior: the belief that was saved."""
+
+
+def saved_logs(values: Floats) -> list[float | None]:
+    """JSON has no −inf, so it is written as null."""
+    return [value if value > -np.inf else None for value in values.tolist()]
+
+
+def restored_logs(saved: list[float | None], size: int) -> Floats:
+    values = np.nan_to_num(restored_array(saved, (size,), finite=False), nan=-np.inf, neginf=-np.inf)
+    if values.max() == -np.inf:
+        raise ValueError("it leaves no shift")
+    return values
+
+
+def restored_array(saved: Any, shape: tuple[int, ...], *, finite: bool = True) -> Floats:
+    values = np.array(saved, dtype=np.float64)
+    if values.shape != shape or np.isinf(values).any() or (finite and np.isnan(values).any()):
+        raise ValueError(f"an array of shape {shape} is damaged")
+    return values
+
+
+def normalized(log_weights: Floats) -> Floats:
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()  # type: ignore[no-any-return]

@@ -1,0 +1,100 @@
+"""Which belief suits a family of shifts and its evidence."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leadline.core import limits
+from leadline.core.checks import per_axis, whole_number
+from leadline.core.errors import InputError
+from leadline.core.words import listed
+from leadline.frames.anchors import Anchor, NumericAnchor
+from leadline.frames.beliefs.base import Belief, Standards
+from leadline.frames.beliefs.finite import Elimination, Weights
+from leadline.frames.beliefs.gaussian import Gaussian
+from leadline.frames.beliefs.grid import Grid
+from leadline.frames.beliefs.particles import Particles
+from leadline.frames.evidence import Transition
+from leadline.frames.landmarks import Landmarks
+from leadline.frames.noise import images
+from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
+
+BeliefKind = Literal["auto", "elimination", "weights", "gaussian", "grid", "particles"]
+_GRID_CELLS = {1: 4096, 2: 128**2, 3: 32**3}
+_PARTICLES = 1000
+
+
+def prior_belief(
+    kind: BeliefKind,
+    family: Shifts,
+    anchors: Sequence[Anchor],
+    evidence: Sequence[Transition],
+    standards: Standards,
+    prior: ArrayLike | None,
+    size: int | None,
+    seed: int,
+) -> Belief:
+    """The belief at the start of an episode."""
+    if kind not in get_args(BeliefKind):
+        raise InputError(f"belief cannot be {kind!r}.", f"Choose one of {listed(get_args(BeliefKind))}.")
+    if isinstance(family, FiniteShifts):
+        return _finite(kind, family, anchors, evidence, standards, prior)
+    assert isinstance(family, ContinuousOffsets)
+    if prior is not None or kind in ("elimination", "weights"):
+        cause = "A prior" if prior is not None else f"The belief {kind!r}"
+        raise InputError(f"{cause} needs a finite set of shifts.", "Use Offsets or Maps, or leave it out.")
+    linear = not evidence and all(_is_linear(anchor, family) for anchor in anchors)
+    if kind == "auto":
+        labels_only = (
+            family.dimension <= 3 and not evidence and all(isinstance(anchor, Landmarks) for anchor in anchors)
+        )
+        kind = "gaussian" if linear else "grid" if labels_only else "particles"
+    if kind == "gaussian":
+        if not linear:
+            raise InputError("The belief 'gaussian' needs linear anchors, and no other evidence.", "Use 'particles'.")
+        return Gaussian(family, standards)
+    if any(isinstance(anchor, NumericAnchor) and not anchor.noise.all() for anchor in anchors):
+        raise InputError(
+            f"The belief {kind!r} has no point that would fit an exact reading.", "Give each anchor some noise."
+        )
+    size = None if size is None else whole_number(size, "size", 16, limits.SHIFTS)
+    if kind == "particles":
+        return Particles.prior(family, standards, size or _PARTICLES, seed)
+    if family.dimension not in _GRID_CELLS:
+        raise InputError(f"A grid in {family.dimension} dimensions would be too coarse.", "Use 'particles'.")
+    return Grid.prior(family, standards, size or _GRID_CELLS[family.dimension])
+
+
+def _finite(
+    kind: BeliefKind,
+    family: FiniteShifts,
+    anchors: Sequence[Anchor],
+    evidence: Sequence[Transition],
+    standards: Standards,
+    prior: ArrayLike | None,
+) -> Belief:
+    if kind in ("gaussian", "grid", "particles"):
+        raise InputError(f"The belief {kind!r} needs continuous offsets.", "For a finite set, use 'weights'.")
+    if kind == "elimination" and any(isinstance(anchor, NumericAnchor) and not anchor.exact for anchor in anchors):
+        raise InputError("A noisy reading rules out no shift, so elimination would learn nothing.", "Use 'weights'.")
+    log_prior = None
+    if prior is not None:
+        weights = per_axis(prior, "prior", len(family), least=0)
+        if not weights.all():
+            raise InputError("The prior gives some shift a weight of 0.", "Leave that shift out of the family.")
+        log_prior = np.log(weights / weights.sum())
+    all_or_nothing = kind == "elimination" or (kind == "auto" and not evidence and all(one.exact for one in anchors))
+    return (Elimination if all_or_nothing else Weights)(family, standards, log_prior)
+
+
+def _is_linear(anchor: Anchor, family: Shifts) -> bool:
+    """Whether each reading is linear in the offset, with noise that is small beside any period."""
+    if not isinstance(anchor, NumericAnchor):
+        return False
+    for channel in range(anchor.schedule(family)[1]):
+        slope, periods = anchor.slope(family, channel), anchor.periods(family, channel)
+        if slope is None or (periods is not None and any(map(images, anchor.deviations(len(slope)), periods))):
+            return False
+    return True

@@ -1,0 +1,99 @@
+"""What a grid and a set of particles share: weighted points, their mode and their credible region."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtri
+
+from leadline.core.arrays import Floats
+from leadline.frames.beliefs.base import Belief, Ellipsoid, Standards
+from leadline.frames.shifts import ContinuousOffsets, wrapped
+
+_CORE, _HOLLOW = 0.2, 0.05  # A cloud is hollow if the part that holds 20% of a normal's weight holds under 5% of its.
+_KEEP = 1 / 3  # The held side of a hollow cloud is kept while it has this share of the weight.
+
+
+class Cloud(Belief):
+    """Each point stands for a little cell whose variance on each axis is `blur`.
+
+    The mean of two peaks lies between them, where the truth is not. So a hollow cloud is cut in two across its longest
+    axis, again if need be, and the estimate is the mean of one solid part.
+    """
+
+    def __init__(
+        self,
+        family: ContinuousOffsets,
+        standards: Standards,
+        points: Floats,
+        weights: Floats,
+        blur: Floats,
+        held: Floats,
+    ) -> None:
+        self.family, self.standards, self._blur = family, standards, np.diag(blur)
+        heavy = weights > 1e-9 / len(weights)
+        self._weights = weights[heavy] / weights[heavy].sum()
+        self._points = unrolled(family, points[heavy], self._weights)
+        self._mode, self._gap = self._find_mode(held)
+        self.estimate = family.normalized(self._mode)
+
+    def _find_mode(self, held: Floats) -> tuple[Floats, float]:
+        points, weights, gap = self._points, self._weights, np.inf
+        core = chdtri(len(held), 1 - _CORE)
+        while True:
+            mean, covariance = moments(points, weights)
+            covariance += self._blur
+            if weights[_squared_distance(points - mean, covariance) <= core].sum() >= _HOLLOW * weights.sum():
+                return mean, gap
+            axis = np.linalg.eigh(covariance)[1][:, -1]
+            side = (points - mean) @ (axis if wrapped(held - mean, self.family.period) @ axis >= 0 else -axis) >= 0
+            share = weights[side].sum() / weights.sum()
+            if not 1e-9 < share < 1 - 1e-9:
+                return mean, gap
+            side = side if share >= _KEEP else ~side
+            gap = min(gap, abs(np.log(share / (1 - share))))
+            points, weights = points[side], weights[side]
+
+    @cached_property
+    def region(self) -> Ellipsoid:
+        """The covariance's ellipsoid, scaled to hold 1 − δ of the weight, and at least one cell."""
+        mean, covariance = moments(self._points, self._weights)
+        covariance += self._blur
+        distance = _squared_distance(self._points - mean, covariance)
+        scale = np.quantile(distance, 1 - self.standards.delta, weights=self._weights, method="inverted_cdf")
+        shape = scale * covariance + 3 * len(mean) * self._blur
+        return Ellipsoid(self.family.normalized(mean), shape, self.family.period)
+
+    @property
+    def confidence(self) -> float:
+        distance = np.linalg.norm(wrapped(self._points - self._mode, self.family.period), axis=1)
+        return min(float(self._weights[distance + np.sqrt(self._blur.trace()) <= self.standards.tolerance].sum()), 1.0)
+
+    @property
+    def gap(self) -> float:
+        return float(self._gap)
+
+    @cached_property
+    def locked(self) -> bool:
+        away = wrapped(self.region.centre - self.estimate, self.family.period)
+        return self.region.radius + float(np.linalg.norm(away)) <= self.standards.tolerance
+
+
+def unrolled(family: ContinuousOffsets, points: Floats, weights: Floats) -> Floats:
+    """On an axis that wraps, the points moved to within half a period of their circular mean."""
+    if family.period is None:
+        return points
+    turn = np.where(family.period > 0, family.period, 1) / (2 * np.pi)
+    centre = np.angle(weights @ np.exp(1j * points / turn)) * turn
+    return centre + wrapped(points - centre, family.period)
+
+
+def moments(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean and covariance."""
+    weights = weights / weights.sum()
+    mean = weights @ points
+    centred = points - mean
+    return mean, (centred.T * weights) @ centred
+
+
+def _squared_distance(centred: Floats, covariance: Floats) -> Floats:
+    return np.einsum("ij,ij->i", centred @ np.linalg.pinv(covariance, hermitian=True), centred)  # type: ignore[no-any-return]

@@ -1,0 +1,100 @@
+"""Beliefs over a finite set of shifts: log weights, and elimination as their all-or-nothing case.
+
+The region is {g : w_t(g) > δ·w_0(g)}. Under the true shift the ratio w_0(g)/w_t(g) is a nonnegative supermartingale
+that starts at 1, so by Ville's inequality the truth ever leaves that set with probability at most δ. This holds for
+each shift and any prior, however misleading, if the likelihood is right. "Weight above 0.95" has no such guarantee.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.frames.beliefs.base import (
+    MISFIT,
+    TIE,
+    Belief,
+    ClueReader,
+    ShiftSet,
+    Standards,
+    normalized,
+    restored_logs,
+    saved_logs,
+)
+from leadline.frames.evidence import Clue
+from leadline.frames.shifts import FiniteShifts
+
+
+class Weights(Belief):
+    """`evidence` is each shift's log-likelihood so far, with the best at 0. In logs, no weight underflows for good."""
+
+    kind = "weights"
+
+    def __init__(
+        self,
+        family: FiniteShifts,
+        standards: Standards,
+        log_prior: Floats | None,
+        evidence: Floats | None = None,
+        held: int = 0,
+    ) -> None:
+        self.family, self.standards, self.log_prior = family, standards, log_prior
+        self.evidence = np.zeros(len(family)) if evidence is None else evidence
+        self.log_weights = self.evidence if log_prior is None else self.evidence + log_prior
+        floor = (0.0 if log_prior is None else self.log_weights.max()) - TIE
+        self.held = held if self.log_weights[held] >= floor else int((self.log_weights >= floor).argmax())
+        self.estimate = family.members[self.held]
+
+    def _score(self, clue: Clue) -> Floats:
+        return clue.score(self.family.members)
+
+    def updated(self, clue: Clue) -> Weights | None:
+        score = self._score(clue)
+        evidence = self.evidence + score
+        best = evidence.max()
+        if not best > (score.max() if clue.peak is None else clue.peak) - MISFIT:
+            return None
+        evidence -= best
+        return type(self)(self.family, self.standards, self.log_prior, evidence, self.held)
+
+    @cached_property
+    def region(self) -> ShiftSet:
+        log_prior = -math.log(len(self.evidence)) if self.log_prior is None else self.log_prior
+        marginal = np.logaddexp.reduce(self.evidence + log_prior)
+        inside = self.evidence > math.log(self.standards.delta) + marginal
+        return ShiftSet(self.family.members[inside], self.family.period if self.family.additive else None)
+
+    @property
+    def confidence(self) -> float:
+        return float(normalized(self.log_weights)[self.held])
+
+    @property
+    def gap(self) -> float:
+        return max(
+            float(self.log_weights[self.held] - np.delete(self.log_weights, self.held).max(initial=-np.inf)), 0.0
+        )
+
+    @cached_property
+    def locked(self) -> bool:
+        close = np.count_nonzero(self.evidence > math.log(self.standards.delta))  # These are in the region for certain.
+        return bool(close == 1 and len(self.region) == 1)
+
+    def saved(self) -> dict[str, Any]:
+        return {"evidence": saved_logs(self.evidence), "held": self.held}
+
+    def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Weights:
+        evidence = restored_logs(saved["evidence"], len(self.family))
+        return type(self)(self.family, self.standards, self.log_prior, evidence - evidence.max(), saved["held"])
+
+
+class Elimination(Weights):
+    """Drops each shift under which the evidence is impossible, and acts on the first one left."""
+
+    kind = "elimination"
+
+    def _score(self, clue: Clue) -> Floats:
+        return np.where(super()._score(clue) > -np.inf, clue.peak or 0.0, -np.inf)

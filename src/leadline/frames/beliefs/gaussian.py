@@ -1,0 +1,89 @@
+"""The normal belief over an offset, which is exact for a normal prior and linear anchors.
+
+A uniform prior is replaced by the normal one with its mean and variance, and the estimate is kept inside its range. An
+axis that wraps starts with no information, and each reading is taken by the shorter way round.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri
+
+from leadline.core.arrays import Floats
+from leadline.frames.anchors import NumericAnchor
+from leadline.frames.beliefs.base import MISFIT, Belief, ClueReader, Ellipsoid, Standards, restored_array
+from leadline.frames.evidence import Clue
+from leadline.frames.noise import tolerance
+from leadline.frames.shifts import ContinuousOffsets, wrapped
+
+
+class Gaussian(Belief):
+    """The covariance is kept as `root @ root.T`, so that exact readings cannot make it negative."""
+
+    kind = "gaussian"
+    gap = math.inf
+
+    def __init__(
+        self, family: ContinuousOffsets, standards: Standards, mean: Floats | None = None, root: Floats | None = None
+    ) -> None:
+        self.family, self.standards = family, standards
+        self.mean = family.mean if mean is None else family.normalized(mean)
+        self.root = np.diag(family.sd + (0 if family.period is None else 100 * family.period)) if root is None else root
+        self.estimate = np.clip(self.mean, *family.extent)
+
+    def updated(self, clue: Clue) -> Gaussian | None:
+        anchor = clue.source
+        assert isinstance(anchor, NumericAnchor)
+        channel = anchor.channel_of(clue.reading, self.family)
+        slope = anchor.slope(self.family, channel)
+        assert slope is not None
+        value, noise = anchor.law_of(clue.reading, len(slope))
+        if not (np.abs(value).max() < 1e100 and np.isfinite(noise).all()):
+            return None
+        miss = wrapped(
+            value - anchor.predict(clue.candidates(self.mean[None]), channel)[0], anchor.periods(self.family, channel)
+        )
+        floor = tolerance(np.abs(value).max(), clue.resolution) / 4
+        noise_root = (
+            np.linalg.cholesky(noise) if noise.ndim == 2 else np.diag(np.where(noise > 0, np.sqrt(noise), floor))
+        )
+        # One QR factorization gives the roots of the innovation's and the posterior's covariance, and the gain.
+        size = len(value)
+        joint = np.zeros((size + len(self.mean),) * 2)
+        joint[:size, :size], joint[:size, size:], joint[size:, size:] = noise_root, slope @ self.root, self.root
+        lower = np.transpose(np.linalg.qr(joint.T, mode="r"))
+        whitened = np.linalg.solve(lower[:size, :size], miss)
+        if not whitened @ whitened < 2 * MISFIT + 2 * size:
+            return None
+        return Gaussian(self.family, self.standards, self.mean + lower[size:, :size] @ whitened, lower[size:, size:])
+
+    @cached_property
+    def region(self) -> Ellipsoid:
+        scale = chdtri(len(self.mean), self.standards.delta)
+        return Ellipsoid(self.mean, scale * self.root @ self.root.T, self.family.period)
+
+    @property
+    def confidence(self) -> float:
+        spread = _standard_points(len(self.mean)) @ self.root.T + (self.mean - self.estimate)
+        return float(np.mean(np.linalg.norm(wrapped(spread, self.family.period), axis=1) <= self.standards.tolerance))
+
+    @cached_property
+    def locked(self) -> bool:
+        return self.region.radius + float(np.linalg.norm(self.mean - self.estimate)) <= self.standards.tolerance
+
+    def saved(self) -> dict[str, Any]:
+        return {"mean": self.mean.tolist(), "root": self.root.tolist()}
+
+    def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Gaussian:
+        mean, root = restored_array(saved["mean"], self.mean.shape), restored_array(saved["root"], self.root.shape)
+        return Gaussian(self.family, self.standards, mean, root)
+
+
+@cache
+def _standard_points(dimension: int) -> Floats:
+    """A fixed normal sample, which gives the weight of a ball to within about 0.01."""
+    return np.random.default_rng(0).standard_normal((4096, dimension))

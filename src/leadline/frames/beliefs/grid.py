@@ -1,0 +1,77 @@
+"""Log weights on a regular grid of offsets. It knows the offset no better than to one cell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.frames.beliefs.base import (
+    MISFIT,
+    ClueReader,
+    Standards,
+    normalized,
+    restored_array,
+    restored_logs,
+    saved_logs,
+)
+from leadline.frames.beliefs.cloud import Cloud
+from leadline.frames.evidence import Clue
+from leadline.frames.shifts import ContinuousOffsets
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    centres: Floats
+    side: int
+    step: Floats
+    log_prior: Floats
+
+
+class Grid(Cloud):
+    kind = "grid"
+
+    def __init__(
+        self, family: ContinuousOffsets, standards: Standards, cells: _Cells, evidence: Floats, held: Floats
+    ) -> None:
+        super().__init__(
+            family, standards, cells.centres, normalized(evidence + cells.log_prior), cells.step**2 / 12, held
+        )
+        self.cells, self.evidence = cells, evidence
+
+    @staticmethod
+    def prior(family: ContinuousOffsets, standards: Standards, size: int) -> Grid:
+        """About `size` cells over the range, or over 5 standard deviations either way."""
+        side = max(round(size ** (1 / family.dimension)), 2)
+        low, high = family.extent if family.bounded else (family.mean - 5 * family.sd, family.mean + 5 * family.sd)
+        step = (high - low) / side
+        centres = low + step * (np.indices((side,) * family.dimension).reshape(family.dimension, -1).T + 0.5)
+        cells = _Cells(centres, side, step, family.log_prior(centres))
+        return Grid(family, standards, cells, np.zeros(len(centres)), family.mean)
+
+    def updated(self, clue: Clue) -> Grid | None:
+        score = clue.score(self.cells.centres)
+        evidence = self.evidence + score
+        best = int(evidence.argmax())
+        if evidence[best] == -np.inf:
+            return None
+        if evidence[best] + self._slack(score, best) < (score.max() if clue.peak is None else clue.peak) - MISFIT:
+            return None
+        return Grid(self.family, self.standards, self.cells, evidence - evidence[best], self.estimate)
+
+    def _slack(self, score: Floats, cell: int) -> float:
+        """How much the score changes within a cell's reach. The truth may fit that much better than the centre."""
+        shape = (self.cells.side,) * self.family.dimension
+        around = score.reshape(shape)[tuple(slice(max(at - 1, 0), at + 2) for at in np.unravel_index(cell, shape))]
+        return float(np.ptp(around[around > -np.inf]))
+
+    def saved(self) -> dict[str, Any]:
+        return {"evidence": saved_logs(self.evidence), "held": self.estimate.tolist()}
+
+    def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Grid:
+        evidence = restored_logs(saved["evidence"], len(self.evidence))
+        return Grid(
+            self.family, self.standards, self.cells, evidence, restored_array(saved["held"], self.estimate.shape)
+        )

@@ -1,0 +1,156 @@
+"""Particles for a constant offset, with Metropolis moves.
+
+An offset does not move, so resampling alone would leave a few copies of a few particles, and a region far too small.
+After each resampling the particles therefore take Metropolis steps on the posterior, which replays all the evidence so
+far. Evidence much sharper than the cloud is taken in by degrees: its likelihood is raised to a power that grows to 1.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.frames.beliefs.base import (
+    MISFIT,
+    ClueReader,
+    Standards,
+    normalized,
+    restored_array,
+    restored_logs,
+    saved_logs,
+)
+from leadline.frames.beliefs.cloud import Cloud, moments, unrolled
+from leadline.frames.evidence import Clue
+from leadline.frames.shifts import ContinuousOffsets
+
+MOVES = 6
+_SHARPEST = 15.0  # One reading may narrow an axis by e to this power. Past that it is an outlier, and not chased.
+_MOST_STAGES = 100
+
+
+class Particles(Cloud):
+    """`evidence` is each particle's log-likelihood over the `history`.
+
+    Random draws are seeded by `seed` and the history's length, so a saved belief goes on as it would have.
+    """
+
+    kind = "particles"
+
+    def __init__(
+        self,
+        family: ContinuousOffsets,
+        standards: Standards,
+        seed: int,
+        points: Floats,
+        log_weights: Floats,
+        evidence: Floats,
+        history: tuple[Clue, ...],
+        held: Floats,
+    ) -> None:
+        super().__init__(family, standards, points, normalized(log_weights), (1e-9 * family.sd) ** 2, held)
+        self.seed, self.points, self.log_weights = seed, points, log_weights
+        self.evidence, self.history = evidence, history
+
+    @staticmethod
+    def prior(family: ContinuousOffsets, standards: Standards, size: int, seed: int) -> Particles:
+        points = family.sample(np.random.default_rng(seed), size)
+        return Particles(family, standards, seed, points, np.zeros(size), np.zeros(size), (), family.mean)
+
+    def updated(self, clue: Clue) -> Particles | None:
+        rng = np.random.default_rng([self.seed, len(self.history) + 1])
+        points, log_weights, evidence = self.points, self.log_weights, self.evidence
+        score, power, surprise = clue.score(points), 0.0, 0.0
+        if (log_weights + score).max() == -np.inf:
+            return None
+        for _ in range(_MOST_STAGES):
+            step = _largest_step(log_weights, score, 1 - power)
+            before, log_weights = log_weights, log_weights + step * score
+            if clue.peak is not None:
+                surprise += step * clue.peak + np.logaddexp.reduce(before) - np.logaddexp.reduce(log_weights)
+                if surprise > MISFIT + _SHARPEST * self.family.dimension:
+                    return None
+            finished, power = step == 1 - power, power + step
+            if not finished or _effective_share(log_weights) < 0.5:
+                points, evidence, score = self._renewed(points, log_weights, evidence, score, clue, power, rng)
+                log_weights = np.zeros(len(points))
+            if finished:
+                break
+        evidence = evidence + score
+        fits = clue.peak is None or evidence.max() - self.evidence.max() > clue.peak - MISFIT
+        if not (finished and fits):
+            return None
+        history = (*self.history, clue)
+        return Particles(self.family, self.standards, self.seed, points, log_weights, evidence, history, self.estimate)
+
+    def _renewed(
+        self,
+        points: Floats,
+        log_weights: Floats,
+        evidence: Floats,
+        score: Floats,
+        clue: Clue,
+        power: float,
+        rng: np.random.Generator,
+    ) -> tuple[Floats, Floats, Floats]:
+        """Resample systematically, then move. The new evidence counts with this `power`."""
+        family, size, weights = self.family, len(points), normalized(log_weights)
+        spread = moments(unrolled(family, points, weights), weights)[1]
+        if weights.max() > 0.1:  # Too few survivors to show a spread, as after a hard cut.
+            spread += moments(points, np.ones(size))[1] / size ** (2 / family.dimension)
+        values, vectors = np.linalg.eigh(spread)
+        root = vectors * np.sqrt(np.maximum(values, 0) / family.dimension)
+        sums = np.cumsum(weights)
+        chosen = np.searchsorted(sums / sums[-1], (rng.random() + np.arange(size)) / size, side="right")
+        points, evidence, score = points[chosen], evidence[chosen], score[chosen]
+        for move in range(MOVES):
+            # Long steps suit one peak. Short ones still move where the spread is that between several peaks.
+            reach = 1.7 if move % 2 == 0 else 10 ** rng.uniform(-2.5, 0, (size, 1))
+            proposed = np.asfortranarray(family.normalized(points + reach * rng.standard_normal(points.shape) @ root.T))
+            new_evidence = sum((past.score(proposed) for past in self.history), np.zeros(size))
+            new_score = clue.score(proposed)
+            gain = (
+                family.log_prior(proposed)
+                - family.log_prior(points)
+                + new_evidence
+                - evidence
+                + power * (new_score - score)
+            )
+            accept = -rng.standard_exponential(size) < gain
+            points = np.where(accept[:, None], proposed, points)
+            evidence, score = np.where(accept, new_evidence, evidence), np.where(accept, new_score, score)
+        return points, evidence, score
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "seed": self.seed,
+            "points": self.points.tolist(),
+            "log_weights": saved_logs(self.log_weights),
+            "evidence": saved_logs(self.evidence),
+            "history": [clue.saved() for clue in self.history],
+            "held": self.estimate.tolist(),
+        }
+
+    def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Particles:
+        points, held = (
+            restored_array(saved["points"], self.points.shape),
+            restored_array(saved["held"], self.estimate.shape),
+        )
+        log_weights, evidence = (restored_logs(saved[key], len(points)) for key in ("log_weights", "evidence"))
+        history = tuple(map(read_clue, saved["history"]))
+        return Particles(self.family, self.standards, int(saved["seed"]), points, log_weights, evidence, history, held)
+
+
+def _effective_share(log_weights: Floats) -> float:
+    weights = normalized(log_weights)
+    return float(1 / (weights @ weights) / len(weights))
+
+
+def _largest_step(log_weights: Floats, score: Floats, most: float) -> float:
+    """The power of the new likelihood that keeps half of the effective size that its hard cuts leave."""
+    floor = _effective_share(np.where(score > -np.inf, log_weights, -np.inf)) / 2
+    step = most
+    while step > 1e-300 and _effective_share(log_weights + step * score) < floor:
+        step /= 2
+    return step

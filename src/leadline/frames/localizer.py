@@ -1,0 +1,258 @@
+"""The filter for a control loop: observations and anchors in, corrected states out. It never sees the true shift."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leadline.core.arrays import Floats
+from leadline.core.checks import real_number, whole_number
+from leadline.core.errors import InputError
+from leadline.core.files import atomic_write, read_bytes
+from leadline.frames.anchors import Anchor, as_anchors
+from leadline.frames.beliefs.base import Belief, Ellipsoid, ShiftSet, Standards, restored_array
+from leadline.frames.beliefs.choice import BeliefKind, prior_belief
+from leadline.frames.evidence import Clue, Transition
+from leadline.frames.readings import Reading
+from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
+
+Status = Literal["searching", "locked", "contradicted"]
+_FORMAT = "leadline-localizer/1"
+
+
+class _Standing(NamedTuple):
+    """All that an episode's evidence has changed. It is replaced whole, so a step that fails changes nothing."""
+
+    belief: Belief
+    rival: Belief | None = None
+    contradicted: bool = False
+    outliers: int = 0
+
+
+class Localizer:
+    """Works out an episode's shift from sparse anchors, and undoes it.
+
+        localizer = Localizer(ContinuousOffsets([-2, -2], [2, 2]), Probe(noise=0.5))
+        state = localizer.step(observation, reading)  # reading is None in most steps
+
+    Evidence that does not fit is never forced into the belief. The status turns `contradicted`, the estimate stays, and
+    a rival belief starts afresh from that evidence. The next evidence that fits only one of the two decides between
+    them. So one wild reading is dropped, and a wrong start or a jump is overcome.
+
+    Args:
+        shifts: The family that the true shift is in.
+        anchors: One anchor, or a list. A `Reading` says which it is from.
+        evidence: Evidence besides anchors: a `Transition`, or a list.
+        belief: `"elimination"` or `"weights"` for a finite family; `"gaussian"`, `"grid"` or `"particles"` for
+            continuous offsets. By default the one that suits.
+        delta: The chance that `region` may miss the true shift.
+        tolerance: For continuous offsets, the error within which the status is `locked`. By default a fifth of the
+            prior's largest standard deviation.
+        prior: For a finite family, a weight for each shift. By default they are equal.
+        size: The number of particles or grid cells.
+        seed: The seed of the particles.
+    """
+
+    def __init__(
+        self,
+        shifts: Shifts,
+        anchors: Anchor | Sequence[Anchor] | None = None,
+        *,
+        evidence: Transition | Sequence[Transition] = (),
+        belief: BeliefKind = "auto",
+        delta: float = 0.05,
+        tolerance: float | None = None,
+        prior: ArrayLike | None = None,
+        size: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.shifts, self._anchors = shifts, as_anchors(anchors, shifts)
+        self._evidence: tuple[Transition, ...] = tuple(evidence) if isinstance(evidence, list | tuple) else (evidence,)  # type: ignore[assignment]
+        if not all(isinstance(source, Transition) for source in self._evidence):
+            raise InputError(f"evidence cannot be {evidence!r}.", "Give Transition(function), or a list of them.")
+        if tolerance is None:
+            tolerance = float(shifts.sd.max()) / 5 if isinstance(shifts, ContinuousOffsets) else 1.0
+        standards = Standards(
+            real_number(delta, "--delta", above=0, below=1), real_number(tolerance, "tolerance", above=0)
+        )
+        seed = whole_number(seed, "seed", 0)
+        self._prior = prior_belief(belief, shifts, self._anchors, self._evidence, standards, prior, size, seed)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the shift. Call this when an episode starts."""
+        self._standing, self._episode = _Standing(self._prior), object()
+        self._before: Floats | None = None
+
+    def step(self, observation: ArrayLike, reading: object = None, *, action: object = None) -> Floats:
+        """Take in one step's evidence, and return the corrected state.
+
+        Args:
+            observation: The shifted state.
+            reading: What an anchor gave at this observation: a value, a `Reading`, a list of `Reading`, or None.
+            action: The command that was sent since the last step. Only a `Transition` needs it.
+        """
+        point = self._point(observation)
+        if reading is not None or self._evidence:
+            # A float32 observation is rounded, and an exact reading must allow for that.
+            single = getattr(observation, "dtype", None) == np.float32
+            resolution = 2.4e-7 * float(np.abs(point).max()) if single else 0.0
+            clues = self._clues(point.copy(), resolution, reading, action)
+            usable = bool(np.isfinite(point).all())
+            standing = self._standing
+            for clue in clues:
+                standing = self._after(standing, clue) if usable else standing._replace(outliers=standing.outliers + 1)
+            self._standing = standing
+            self._before = point.copy() if usable and self._evidence else None
+        return self.shifts.decode(self._standing.belief.estimate, point)
+
+    def command(self, action: Any) -> Any:
+        """What to send so that the policy's action happens. It differs only if commands act in the sensor's frame."""
+        return self.shifts.command(self._standing.belief.estimate, action)
+
+    @property
+    def estimate(self) -> Floats:
+        """The shift that is being undone: an offset, or a map's index."""
+        return self._standing.belief.estimate.copy()
+
+    @property
+    def status(self) -> Status:
+        """`locked` once `region` is one shift or within the tolerance; `contradicted` while evidence disagrees."""
+        if self._standing.contradicted:
+            return "contradicted"
+        return "locked" if self._standing.belief.locked else "searching"
+
+    @property
+    def confidence(self) -> float:
+        """The estimate's posterior weight, or for continuous offsets the weight within the tolerance of it.
+
+        It is 0 while the status is `contradicted`.
+        """
+        return 0.0 if self._standing.contradicted else self._standing.belief.confidence
+
+    @property
+    def region(self) -> ShiftSet | Ellipsoid:
+        """Where the true shift is, except with chance `delta`. It supports `in`.
+
+        For a finite family it has `shifts` and a length, and holds at all times at once. For continuous offsets it is a
+        credible ellipsoid, with `centre`, `shape` and `radius`.
+        """
+        return self._standing.belief.region
+
+    @property
+    def gap(self) -> float:
+        """The log odds of the leading hypothesis against the next: 0 for a tie, infinite if there is no other."""
+        return self._standing.belief.gap
+
+    @property
+    def outliers(self) -> int:
+        """How many pieces of evidence in this episode did not fit when they came."""
+        return self._standing.outliers
+
+    @property
+    def belief(self) -> str:
+        """The kind of belief in use."""
+        return self._prior.kind
+
+    def __repr__(self) -> str:
+        estimate = ", ".join(f"{value:.4g}" for value in self.estimate)
+        return f"<Localizer ({self.belief}): {self.status}, estimate [{estimate}], confidence {self.confidence:.2f}>"
+
+    def _point(self, observation: ArrayLike) -> Floats:
+        try:
+            return np.asarray(observation, dtype=np.float64).reshape(self.shifts.dimension)
+        except (TypeError, ValueError) as error:
+            cause = f"The observation {observation!r} does not have {self.shifts.dimension} numbers."
+            raise InputError(cause, "Pass only the part that is shifted, such as the position.") from error
+
+    def _clues(self, point: Floats, resolution: float, given: object, action: object) -> list[Clue]:
+        """The last step's transition, then the anchors."""
+        clues = []
+        if self._before is not None:
+            if action is None:
+                raise InputError("A Transition needs the last command.", "Call step(observation, action=command).")
+            for index, source in enumerate(self._evidence):
+                clues.append(Clue(self.shifts, source, Reading(action, anchor=index), point, resolution, self._before))
+        if isinstance(given, list | tuple) and all(isinstance(one, Reading) for one in given):
+            readings = list(given)
+        elif given is None or isinstance(given, Reading):
+            readings = [given] if given else []
+        elif len(self._anchors) > 1:
+            raise InputError(
+                "There are several anchors, so a bare value is unclear.", "Give Reading(value, anchor=INDEX)."
+            )
+        else:
+            readings = [Reading(given)]
+        for reading in readings:
+            if reading.anchor not in range(len(self._anchors)):
+                cause = f"A reading is from anchor {reading.anchor!r}, and the localizer has {len(self._anchors)}."
+                raise InputError(cause, "Give the anchors to Localizer; they count from 0.")
+            clues.append(Clue(self.shifts, self._anchors[reading.anchor], reading, point, resolution))
+        return clues
+
+    def _after(self, standing: _Standing, clue: Clue) -> _Standing:
+        belief, rival = standing.belief.updated(clue), standing.rival and standing.rival.updated(clue)
+        if belief is not None:
+            return _Standing(belief, rival, rival is not None, standing.outliers)
+        if rival is not None:
+            return _Standing(rival, outliers=standing.outliers)
+        fresh = None if standing.belief is self._prior else self._prior.updated(clue)
+        return _Standing(standing.belief, fresh or standing.rival, True, standing.outliers + 1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The episode so far, in plain lists and numbers. `restore` takes it."""
+        return {
+            "format": _FORMAT,
+            "model": self._model(),
+            "belief": self._standing.belief.saved(),
+            "rival": self._standing.rival and self._standing.rival.saved(),
+            "contradicted": self._standing.contradicted,
+            "outliers": self._standing.outliers,
+            "last_observation": None if self._before is None else self._before.tolist(),
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_dict()` as JSON."""
+        with atomic_write(Path(path)) as stream:
+            stream.write(json.dumps(self.to_dict(), allow_nan=False).encode())
+
+    def restore(self, saved: str | os.PathLike[str] | dict[str, Any]) -> None:
+        """Go on from a saved file or dict. Build the localizer as before: its shifts and anchors are not saved."""
+        name = "The saved state" if isinstance(saved, dict) else str(saved)
+        remedy = "Give what save() or to_dict() made, unchanged."
+
+        def read_clue(clue: dict[str, Any]) -> Clue:
+            return Clue.restored(clue, self.shifts, self._anchors, self._evidence)
+
+        try:
+            state = saved if isinstance(saved, dict) else json.loads(read_bytes(Path(saved)))
+            if state["format"] != _FORMAT:
+                raise InputError(f"{name} has the format {state['format']!r}.", f"This version reads {_FORMAT!r}.")
+            for part, own in self._model().items():
+                if state["model"][part] != own:
+                    cause = f"{name} is from another localizer: its {part!r} is {state['model'][part]}, not {own}."
+                    raise InputError(cause, "Build this one with the same shifts, anchors and belief.")
+            belief = self._prior.restored(state["belief"], read_clue)
+            rival = state["rival"] and self._prior.restored(state["rival"], read_clue)
+            last = state["last_observation"]
+            before = None if last is None else restored_array(last, (self.shifts.dimension,))
+            standing = _Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]))
+        except InputError:
+            raise
+        except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"{name} is not a localizer's state ({type(error).__name__}: {error}).", remedy) from error
+        self._standing, self._before = standing, before
+
+    def _model(self) -> dict[str, Any]:
+        """Enough about the model to notice that a saved state belongs to another."""
+        family = self.shifts
+        numbers = family.members if isinstance(family, FiniteShifts) else np.array([family.mean, family.sd])  # type: ignore[attr-defined]
+        digest = hashlib.sha256(np.ascontiguousarray(numbers + 0.0, dtype="<f4").tobytes()).hexdigest()[:12]
+        return {"belief": self.belief, "shifts": digest, "anchors": len(self._anchors), "evidence": len(self._evidence)}

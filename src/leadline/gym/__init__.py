@@ -1,0 +1,15 @@
+"""Gymnasium wrappers, and two environments that importing this registers: `leadline/Torus-v0` and `leadline/Maze-v0`.
+
+env = Shift(gym.make("PointMaze_Large-v3"), shifts, anchors)  # The real world does this for you.
+env = Realign(env, Localizer(shifts, anchors))
+"""
+
+import gymnasium
+
+from leadline.gym.vector import VectorRealign, VectorShift
+from leadline.gym.wrappers import Realign, Shift
+
+__all__ = ["Realign", "Shift", "VectorRealign", "VectorShift"]
+
+gymnasium.register("leadline/Torus-v0", "leadline.gym.environments:TorusEnv", max_episode_steps=400)
+gymnasium.register("leadline/Maze-v0", "leadline.gym.environments:MazeEnv", max_episode_steps=400)

@@ -1,0 +1,99 @@
+"""What the wrappers do for one environment. The single and the vector wrappers differ only in when they call it."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from leadline.core.errors import InputError
+from leadline.frames.localizer import Localizer
+from leadline.frames.sensor import Sensor
+from leadline.gym.position import Position, Space, Where
+
+ANCHOR, STATUS = "anchor", "localizer_status"
+
+
+class Side(Protocol):
+    def action(self, action: Any) -> Any:
+        """What to hand to the environment inside."""
+
+    def observe(self, observation: Any, reading: Any, first: bool) -> tuple[Any, dict[str, Any]]:
+        """The observation to hand out, and what to add to its info. `first` marks the start of an episode."""
+
+
+class Shifter:
+    """The world's side, which knows the true shift."""
+
+    def __init__(self, sensor: Sensor, source: Position) -> None:
+        self.sensor, self.source = sensor, source
+        self.target = Position(source.shifted_space(sensor.family), sensor.family.dimension, source.where)
+
+    def action(self, action: Any) -> Any:
+        return action if self.sensor.shift is None else self.sensor.family.executed(self.sensor.shift, action)
+
+    def observe(self, observation: Any, reading: Any, first: bool) -> tuple[Any, dict[str, Any]]:
+        if first:
+            self.source.check_guess(observation)
+        sensor = self.sensor
+        readings = sensor.read(self.source.read(observation).astype(np.float64), first=first)
+        shifted = self.target.rewritten(
+            observation, lambda state: sensor.family.encode(np.asarray(sensor.shift), state)
+        )
+        return shifted, {ANCHOR: readings} if readings else {}
+
+
+class Realigner:
+    """The agent's side, which sees only what the world's side hands out."""
+
+    def __init__(self, localizer: Localizer, space: Space, where: Where, target: Space) -> None:
+        if not isinstance(localizer, Localizer):
+            raise InputError(f"A {type(localizer).__name__} is not a Localizer.", "Give Localizer(shifts, anchors).")
+        family = localizer.shifts
+        self.localizer, self.source = localizer, Position(space, family.dimension, where)
+        self.target = Position(target, family.dimension, self.source.where)
+        self._subtracts = family.additive and family.period is None and self.target.is_free(self.source)
+        self._sent: Any = None
+        self._episode: object = None
+        self._standing: object = None
+        self._offsets: list[tuple[str | None, Any]] = []
+        self._extra: dict[str, Any] = {}
+
+    def action(self, action: Any) -> Any:
+        self._sent = self.localizer.command(action)
+        return self._sent
+
+    def observe(self, observation: Any, reading: Any, first: bool) -> tuple[Any, dict[str, Any]]:
+        localizer = self.localizer
+        if reading is None and not first and localizer._standing is self._standing:
+            # Most steps bring no evidence, and a plain offset is then one subtraction for each array.
+            if self._offsets[0][0] is None:
+                return observation - self._offsets[0][1], self._extra
+            observation = {**observation}
+            for key, offset in self._offsets:
+                observation[key] = observation[key] - offset
+            return observation, self._extra
+        if first:
+            self.source.check_guess(observation)
+            localizer.reset()
+            self._episode = localizer._episode
+        elif localizer._episode is not self._episode:
+            remedy = "Give each environment a Localizer of its own, or use VectorRealign. Leave resets to the wrapper."
+            raise InputError("The localizer was not last reset by this environment.", remedy)
+        localizer.step(self.source.read(observation), reading, action=None if first else self._sent)
+        estimate, self._extra = localizer.estimate, {STATUS: localizer.status}
+        if self._subtracts and not localizer._evidence:
+            self._standing, self._offsets = localizer._standing, []
+            for slot in self.target.slots:
+                offset = np.zeros(slot.space.shape or ())
+                offset.reshape(-1)[slot.entries] = estimate
+                self._offsets.append((slot.path[0] if slot.path else None, offset))
+        return self.target.rewritten(observation, lambda seen: localizer.shifts.decode(estimate, seen)), self._extra
+
+
+def unshifted(env: Any, space: Space, where: Where, target: Space | None) -> tuple[Where, Space]:
+    """The position and the policy's own space. What is not given comes from a `Shift` inside, if it still applies."""
+    while env is not None and not hasattr(env, "_shifters"):
+        env = getattr(env, "env", None) or next(iter(getattr(env, "envs", ())), None)
+    if env is not None and env._shifters[0].target.space == space:
+        source = env._shifters[0].source
+        return source.where if where is None else where, source.space if target is None else target
+    return where, space if target is None else target

@@ -1,0 +1,106 @@
+"""`Shift` plays the world, and `Realign` corrects for it. They are separate so that the filter cannot see the truth."""
+
+from collections.abc import Sequence
+from typing import Any, SupportsFloat
+
+import gymnasium
+from gymnasium.utils import RecordConstructorArgs
+
+from leadline.core.arrays import Floats
+from leadline.core.errors import InputError
+from leadline.frames.anchors import Anchor
+from leadline.frames.localizer import Localizer
+from leadline.frames.sensor import Sensor, TrueShift
+from leadline.frames.shifts import Shifts
+from leadline.gym.position import Position, Space, Where
+from leadline.gym.sides import ANCHOR, Realigner, Shifter, Side, unshifted
+
+
+class _Wrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    _side: Side
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        if isinstance(env, gymnasium.vector.VectorEnv):
+            raise InputError("This is a vector environment.", "Use VectorShift and VectorRealign.")
+        gymnasium.Wrapper.__init__(self, env)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._seed(seed)
+        observation, extra = self._side.observe(observation, info.get(ANCHOR), True)
+        return observation, {**info, **extra}
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(self._side.action(action))
+        observation, extra = self._side.observe(observation, info.get(ANCHOR), False)
+        return observation, reward, terminated, truncated, {**info, **extra}
+
+    def _seed(self, seed: int | None) -> None:
+        """Called after each reset of the environment inside."""
+
+
+class Shift(_Wrapper):
+    """Shifts each episode's observations, and simulates anchors. A step with readings has them in `info["anchor"]`.
+
+    The environment's own random draws are left as they were, so one seed gives the same episodes with and without it.
+
+    Args:
+        env: An environment with Box, Discrete, MultiDiscrete or Dict observations.
+        shifts: The family of shifts.
+        anchors: One anchor, a list, or None. Each gives a reading with the chance `rate`.
+        position: What is shifted: a list of entries, or for a Dict a mapping from keys to lists (None for the whole
+            array). By default the whole observation, or a goal environment's achieved goal wherever it appears.
+        true_shift: `"random"` for each episode, one shift, or `"worst"`: the one that moves the first state most.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        shifts: Shifts,
+        anchors: Anchor | Sequence[Anchor] | None = None,
+        *,
+        position: Where = None,
+        true_shift: TrueShift = "random",
+    ) -> None:
+        RecordConstructorArgs.__init__(
+            self, shifts=shifts, anchors=anchors, position=position, true_shift=true_shift, _disable_deepcopy=True
+        )
+        super().__init__(env)
+        self._sensor = Sensor(shifts, anchors, true_shift)
+        self._shifters = [Shifter(self._sensor, Position(env.observation_space, shifts.dimension, position))]
+        self._side, self.observation_space = self._shifters[0], self._shifters[0].target.space
+
+    @property
+    def true_shift(self) -> Floats | None:
+        """This episode's shift, for scoring. It is never put in `info`."""
+        return None if self._sensor.shift is None else self._sensor.shift.copy()
+
+    def _seed(self, seed: int | None) -> None:
+        if seed is not None or self._sensor.rng is None:
+            self._sensor.rng = self.np_random.spawn(1)[0]
+
+
+class Realign(_Wrapper):
+    """Undoes the shift, so that a frozen policy sees what it was trained on.
+
+    It takes readings from `info["anchor"]`, in any form that `Localizer.step` takes, and resets the localizer with each
+    episode. It adds the localizer's status as `info["localizer_status"]`.
+
+    Args:
+        env: An environment whose observations are shifted.
+        localizer: One that no other environment uses at the same time.
+        position: As for `Shift`. By default that of a `Shift` inside.
+        space: The space that the policy expects; corrected observations are rounded and clipped into it. By default
+            the one from before a `Shift` inside, or else the environment's own.
+    """
+
+    def __init__(
+        self, env: gymnasium.Env[Any, Any], localizer: Localizer, *, position: Where = None, space: Space | None = None
+    ) -> None:
+        RecordConstructorArgs.__init__(self, localizer=localizer, position=position, space=space)
+        super().__init__(env)
+        position, self.observation_space = unshifted(env, env.observation_space, position, space)
+        self.localizer, self._side = (
+            localizer,
+            Realigner(localizer, env.observation_space, position, self.observation_space),
+        )

@@ -1,0 +1,62 @@
+"""A rollout as text: what the localizer recovers, then each controller's figures."""
+
+from leadline.core.words import counted
+from leadline.report.text import UNKNOWN, decimals_for, findings_text, number, paragraph, sections, table
+from leadline.worlds.metrics import Performance
+from leadline.worlds.rollout import Rollout
+
+_RETURNS = {"return": "mean_return", "regret": "regret", "worst 5%": "cvar_05", "worst 10%": "cvar_10"}
+_ERRORS = {"error": "absolute_error", "orbit error": "orbit_error"}
+
+
+def rollout_text(result: Rollout) -> str:
+    """The whole result."""
+    shift = f"one of {counted(result.shifts, 'shift')} at random"
+    if result.true_shift is not None:
+        shift = f"the shift ({', '.join(f'{entry:g}' for entry in result.true_shift)})"
+    size = f"{counted(result.episodes, 'episode')} of {counted(result.horizon, 'step')}"
+    controllers = result.controllers.items()
+    returns = [[name, *(figure(one, key) for key in _RETURNS.values())] for name, one in controllers]
+    errors = [
+        [
+            name,
+            *(figure(one, key) for key in _ERRORS.values()),
+            _time(one, "mean_first_hit_time", one.hit_rate),
+            _time(one, "mean_settling_time", one.settle_rate),
+        ]
+        for name, one in controllers
+    ]
+    return sections(
+        paragraph(f"{size} in {result.world}, under {shift}"),
+        table([["controller", *_RETURNS], *returns], "lrrrr"),
+        paragraph(_locks(result.controllers["localizer"])),
+        findings_text(result.findings),
+        table([["controller", *_ERRORS, "first hit", "settled"], *errors], "lrrrr"),
+        paragraph(
+            "± is one Monte Carlo standard error. Regret is against the oracle, which sees the true state. "
+            "'integration' adds up moves from an arbitrary first cell. Errors are in cells, averaged over steps; the "
+            "orbit error is what no shift explains. Times count actions, in the share of episodes shown."
+        ),
+    )
+
+
+def figure(performance: Performance, name: str) -> str:
+    """A figure ± its error."""
+    value, error = getattr(performance, name), performance.se[name]
+    decimals = decimals_for(error or 0)
+    return number(value, decimals) + (f" ± {number(error, decimals)}" if error else "")
+
+
+def _time(performance: Performance, name: str, share: float) -> str:
+    return f"{figure(performance, name)} ({share:.1%})" if share else UNKNOWN
+
+
+def _locks(localizer: Performance) -> str:
+    if not localizer.lock_rate:
+        return "The localizer never locks."
+    text = (
+        f"The localizer locks in {localizer.lock_rate:.1%} of episodes, after {figure(localizer, 'mean_lock_time')} "
+        f"actions. It locks on a wrong shift in {localizer.false_lock_rate:.1%}."
+    )
+    gap = f" At anchors, its leading shift is ahead by {figure(localizer, 'likelihood_gap')} in log-likelihood."
+    return text + (gap if localizer.likelihood_gap else "")
