@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv-peers
 
-.PHONY: demo test check install bench bench-windows bench-frames bench-coverage lock
+.PHONY: demo test check install bench bench-windows bench-frames bench-frames-accuracy bench-coverage lock
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -28,6 +28,10 @@ bench-windows: $(READY) $(PEERS)/.ready
 bench-frames: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --group bench
 	$(BIN)/python benchmarks/frames_speed.py
+
+bench-frames-accuracy: $(READY)
+	$(BIN)/python benchmarks/frames_accuracy.py
+	$(BIN)/python examples/pointmaze.py
 
 bench-coverage: $(READY)
 	$(BIN)/python benchmarks/window_coverage.py

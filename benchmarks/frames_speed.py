@@ -85,9 +85,7 @@ def one_update(calls: int = 200) -> float:
 
     np.testing.assert_array_equal(ours(), theirs())
     times = best_times({"ours": ours, "filterpy": theirs}, rounds=20)
-    print(
-        f"One update of 4,096 weights: {times['ours'] / calls * 1e6:.0f} µs; filterpy {times['filterpy'] / calls * 1e6:.0f} µs"
-    )
+    print("One update of 4,096 weights: " + ", ".join(f"{name} {t / calls * 1e6:.0f} µs" for name, t in times.items()))
     return times["filterpy"] / times["ours"]
 
 
@@ -103,9 +101,7 @@ def overhead(steps: int = 200) -> float:
             for action in actions:
                 version.step(action)
             best[name] = min(best[name], (time.perf_counter() - start) / steps)
-    print(
-        f"A PointMaze step without an anchor: {best['plain'] * 1e6:.1f} µs, and {best['realigned'] * 1e6:.1f} µs in Realign"
-    )
+    print("A PointMaze step without an anchor: " + ", ".join(f"{name} {t * 1e6:.1f} µs" for name, t in best.items()))
     return best["realigned"] / best["plain"] - 1
 
 
@@ -129,7 +125,7 @@ def latencies(episodes: int = 5) -> None:
                 info = env.step(np.ones(2, np.float32))[-1]
                 took["anchor" in info].append(1e3 * (time.perf_counter() - start))
         print(
-            f"{belief:>12}{np.median(took[False]):12.2f}{np.median(took[True]):12.2f}{max(took[False] + took[True]):12.2f}"
+            f"{belief:>12}", *(f"{np.median(t):11.2f}" for t in took.values()), f"{max(map(max, took.values())):11.2f}"
         )
 
 

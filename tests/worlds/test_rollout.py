@@ -70,8 +70,13 @@ def test_false_locks_stay_under_delta():
 
 
 def test_standard_errors_match_the_spread_between_runs():
-    runs = [ll.rollout("maze:2x2", ll.Probe(3, rate=0.2), episodes=300, horizon=80, rng=seed) for seed in range(60)]
-    for name in runs[0].controllers["localizer"].se.keys() - {"false_lock_rate", "hit_rate", "orbit_error"}:
+    runs = [ll.rollout("maze:2x2", ll.Probe(2.4, rate=0.3), episodes=300, horizon=80, rng=seed) for seed in range(60)]
+    for name in runs[0].controllers["localizer"].se.keys() - {
+        "false_lock_rate",
+        "hit_rate",
+        "settle_rate",
+        "orbit_error",
+    }:
         values, errors = np.transpose(
             [(getattr(one := run.controllers["localizer"], name), one.se[name]) for run in runs]
         )

@@ -48,8 +48,8 @@ def _deployment_text(deployment: Rollout) -> str:
             "lrrr",
         ),
         paragraph(
-            f"leadline works out the offset in {localizer.lock_rate or 0:.0%} of {deployment.episodes:,} episodes, after "
-            f"{localizer.mean_lock_time or 0:.0f} steps on average, and corrects only the policy's input."
+            f"leadline works out the offset in {localizer.lock_rate or 0:.0%} of {deployment.episodes:,} episodes, "
+            f"after {localizer.mean_lock_time or 0:.0f} steps on average, and corrects only the policy's input."
         ),
         "Around your own Gymnasium environment:\n  env = Realign(env, Localizer(shifts, anchors))",
     )

@@ -170,27 +170,37 @@ def _read(anchor: AnchorTables, subject: int, readings: int, rng: np.random.Gene
 def _weigh_reading(
     anchor: AnchorTables, decoded: Ints, channel: int, value: Floats, alive: Ints, evidence: Floats, left: int
 ) -> None:
-    """`evidence[i]` belongs to the shift `alive[i]`."""
-    by_label = np.log(anchor.confusion[:, int(value[0])]) if len(anchor.confusion) else value[:0]
+    """`evidence[i]` belongs to the shift `alive[i]`. Each kind of reading has its own loop, which vectorizes."""
+    scores, miss = evidence[:left], np.empty(left)
     for entry in range(len(value)):
         predicted, deviation = anchor.values[channel, entry], anchor.deviations[entry]
-        period, turns = anchor.periods[channel, entry], anchor.turns[channel, entry]
+        if anchor.reads_shift:
+            for place in range(left):
+                miss[place] = predicted[np.uint32(alive[place])]
+        else:
+            for place in range(left):
+                miss[place] = predicted[np.uint32(decoded[np.uint32(alive[place])])]
+        if len(anchor.confusion):
+            by_label = np.log(anchor.confusion[:, int(value[0])])
+            for place in range(left):
+                scores[place] += by_label[int(miss[place])]
+            return
+        read, period, turns = value[entry], anchor.periods[channel, entry], anchor.turns[channel, entry]
         inverse, scale = 1 / period if period else 0.0, -0.5 / deviation**2
         for place in range(left):
-            expected = predicted[np.uint32(alive[place] if anchor.reads_shift else decoded[np.uint32(alive[place])])]
-            miss = expected - value[entry]
-            miss -= period * np.rint(miss * inverse)
-            if len(by_label):
-                evidence[place] += by_label[int(expected)]
-            elif not deviation:
-                evidence[place] += 0.0 if abs(miss) <= EXACT else -np.inf
-            elif not turns:
-                evidence[place] += scale * miss * miss
-            else:
+            miss[place] -= read + period * np.rint((miss[place] - read) * inverse)
+        if not deviation:
+            for place in range(left):
+                scores[place] += 0.0 if abs(miss[place]) <= EXACT else -np.inf
+        elif not turns:
+            for place in range(left):
+                scores[place] += scale * miss[place] * miss[place]
+        else:
+            for place in range(left):
                 density = 0.0
                 for turn in range(-turns, turns + 1):
-                    density += math.exp(scale * (miss + turn * period) ** 2)
-                evidence[place] += math.log(density)
+                    density += math.exp(scale * (miss[place] + turn * period) ** 2)
+                scores[place] += math.log(density)
 
 
 @compiled
@@ -217,20 +227,28 @@ def _weigh_step(
 @compiled
 def _settle(alive: Ints, evidence: Floats, left: int, held: int) -> tuple[int, int, float]:
     """Drop impossible shifts and put the best at 0. Returns how many are left, the one to hold, and the next best."""
-    best = second = -np.inf
-    kept = 0
+    impossible = 0
     for place in range(left):
-        score = evidence[place]
-        alive[kept], evidence[kept] = alive[place], score
-        kept += score > -np.inf
-        if score > second:
-            best, second = max(best, score), min(best, score)
-    leader = -1
-    for place in range(kept):
+        impossible += evidence[place] == -np.inf
+    if impossible:
+        kept = 0
+        for place in range(left):
+            score = evidence[place]
+            alive[kept], evidence[kept] = alive[place], score
+            kept += score > -np.inf
+        left = kept
+    best = second = -np.inf
+    for place in range(left):
+        if evidence[place] > second:
+            best, second = max(best, evidence[place]), min(best, evidence[place])
+    for place in range(left):
         evidence[place] -= best
-        if evidence[place] >= -TIE and (leader < 0 or alive[place] == held):
-            leader = alive[place]
-    return kept, leader, second - best
+    place = np.searchsorted(alive[:left], held)
+    if place == left or alive[place] != held or evidence[place] < -TIE:
+        place = np.intp(0)
+        while evidence[place] < -TIE and place < left - 1:
+            place += 1
+    return left, int(alive[place]), second - best
 
 
 @compiled

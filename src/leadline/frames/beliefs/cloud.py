@@ -10,14 +10,15 @@ from leadline.frames.beliefs.base import Belief, Ellipsoid, Standards
 from leadline.frames.shifts import ContinuousOffsets, wrapped
 
 _CORE, _HOLLOW = 0.2, 0.05  # A cloud is hollow if the part that holds 20% of a normal's weight holds under 5% of its.
-_KEEP = 1 / 3  # The held side of a hollow cloud is kept while it has this share of the weight.
+_APART = 4.5  # The halves of a normal cloud are 2.6 of their own deviations apart, and those of a uniform one 3.5.
+_KEEP = 1 / 3  # The held side of a cut is kept while it has this share of the weight.
 
 
 class Cloud(Belief):
     """Each point stands for a little cell whose variance on each axis is `blur`.
 
-    The mean of two peaks lies between them, where the truth is not. So a hollow cloud is cut in two across its longest
-    axis, again if need be, and the estimate is the mean of one solid part.
+    The mean of two peaks lies between them, where the truth is not. So a cloud that is hollow, or whose halves lie
+    apart, is cut in two across its longest axis, again if need be. The estimate is the mean of one solid part.
     """
 
     def __init__(
@@ -42,12 +43,17 @@ class Cloud(Belief):
         while True:
             mean, covariance = moments(points, weights)
             covariance += self._blur
-            if weights[_squared_distance(points - mean, covariance) <= core].sum() >= _HOLLOW * weights.sum():
-                return mean, gap
             axis = np.linalg.eigh(covariance)[1][:, -1]
-            side = (points - mean) @ (axis if wrapped(held - mean, self.family.period) @ axis >= 0 else -axis) >= 0
-            share = weights[side].sum() / weights.sum()
+            along = (points - mean) @ (axis if wrapped(held - mean, self.family.period) @ axis >= 0 else -axis)
+            side, total = along >= 0, weights.sum()
+            share = weights[side].sum() / total
             if not 1e-9 < share < 1 - 1e-9:
+                return mean, gap
+            between = (weights[side] @ along[side] / total) ** 2 / (share * (1 - share))
+            hollow = weights[_squared_distance(points - mean, covariance) <= core].sum() < _HOLLOW * total
+            # The squared distance between the two sides' means, against the variance within them.
+            apart = between / (share * (1 - share)) > _APART**2 * (axis @ covariance @ axis - between)
+            if not (hollow or apart):
                 return mean, gap
             side = side if share >= _KEEP else ~side
             gap = min(gap, abs(np.log(share / (1 - share))))
@@ -55,12 +61,12 @@ class Cloud(Belief):
 
     @cached_property
     def region(self) -> Ellipsoid:
-        """The covariance's ellipsoid, scaled to hold 1 − δ of the weight, and at least one cell."""
+        """The covariance's ellipsoid, scaled to hold 1 − δ of the weight, and widened by a cell's diagonal."""
         mean, covariance = moments(self._points, self._weights)
         covariance += self._blur
         distance = _squared_distance(self._points - mean, covariance)
         scale = np.quantile(distance, 1 - self.standards.delta, weights=self._weights, method="inverted_cdf")
-        shape = scale * covariance + 3 * len(mean) * self._blur
+        shape = scale * covariance + 12 * len(mean) * self._blur
         return Ellipsoid(self.family.normalized(mean), shape, self.family.period)
 
     @property

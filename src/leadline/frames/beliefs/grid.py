@@ -52,7 +52,7 @@ class Grid(Cloud):
         return Grid(family, standards, cells, np.zeros(len(centres)), family.mean)
 
     def updated(self, clue: Clue) -> Grid | None:
-        score = clue.score(self.cells.centres)
+        score = self._with_edges(clue.score(self.cells.centres))
         evidence = self.evidence + score
         best = int(evidence.argmax())
         if evidence[best] == -np.inf:
@@ -60,6 +60,17 @@ class Grid(Cloud):
         if evidence[best] + self._slack(score, best) < (score.max() if clue.peak is None else clue.peak) - MISFIT:
             return None
         return Grid(self.family, self.standards, self.cells, evidence - evidence[best], self.estimate)
+
+    def _with_edges(self, score: Floats) -> Floats:
+        """A cell whose centre is impossible may still hold the truth, if a neighbour's centre is possible."""
+        if score.min() > -np.inf:
+            return score
+        best = score.reshape((self.cells.side,) * self.family.dimension)
+        before, after = np.arange(-1, self.cells.side - 1), np.arange(1, self.cells.side + 1)
+        for axis in range(best.ndim):
+            mode: Any = "wrap" if self.family.period is not None and self.family.period[axis] else "clip"
+            best = np.maximum.reduce([best, best.take(before, axis, mode=mode), best.take(after, axis, mode=mode)])
+        return np.where(score > -np.inf, score, best.ravel())
 
     def _slack(self, score: Floats, cell: int) -> float:
         """How much the score changes within a cell's reach. The truth may fit that much better than the centre."""

@@ -23,7 +23,7 @@ from leadline.frames.beliefs.base import (
 )
 from leadline.frames.beliefs.cloud import Cloud, moments, unrolled
 from leadline.frames.evidence import Clue
-from leadline.frames.shifts import ContinuousOffsets
+from leadline.frames.shifts import ContinuousOffsets, wrapped
 
 MOVES = 6
 _SHARPEST = 15.0  # One reading may narrow an axis by e to this power. Past that it is an outlier, and not chased.
@@ -105,9 +105,12 @@ class Particles(Cloud):
         chosen = np.searchsorted(sums / sums[-1], (rng.random() + np.arange(size)) / size, side="right")
         points, evidence, score = points[chosen], evidence[chosen], score[chosen]
         for move in range(MOVES):
-            # Long steps suit one peak. Short ones still move where the spread is that between several peaks.
-            reach = 1.7 if move % 2 == 0 else 10 ** rng.uniform(-2.5, 0, (size, 1))
-            proposed = np.asfortranarray(family.normalized(points + reach * rng.standard_normal(points.shape) @ root.T))
+            if move % 3 == 0:
+                jump = 1.7 * rng.standard_normal(points.shape) @ root.T
+            else:  # The difference of two particles is a step of the right size within a peak, or a hop between two.
+                jump = wrapped(points[rng.permutation(size)] - points[rng.permutation(size)], family.period)
+                jump *= 1 if move % 3 == 1 else rng.random((size, 1))
+            proposed = np.asfortranarray(family.normalized(points + jump))
             new_evidence = sum((past.score(proposed) for past in self.history), np.zeros(size))
             new_score = clue.score(proposed)
             gain = (
