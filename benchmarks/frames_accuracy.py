@@ -63,7 +63,7 @@ def particles(rng: np.random.Generator, draws: int = 150) -> None:
     squares, covered = [], []
     for seed, truth in enumerate(rng.normal(0, 2, (draws, 2))):
         localizer, readings = (
-            ll.Localizer(NORMAL, ll.Probe(0.5), belief="particles", seed=seed),
+            ll.Localizer(NORMAL, ll.Probe(0.5), belief="particles", rng=seed),
             rng.normal(truth, 0.5, (1000, 2)),
         )
         for reading in readings:

@@ -158,7 +158,7 @@ def particle_errors(draws, anchors):
     rng, squares, covered = np.random.default_rng(0), [], []
     for seed, truth in enumerate(rng.normal(0, 2, (draws, 2))):
         readings = rng.normal(truth, 0.5, (anchors, 2))
-        cloud = fed(ll.Localizer(NORMAL, ll.Probe(0.5), belief="particles", size=300, seed=seed), readings)
+        cloud = fed(ll.Localizer(NORMAL, ll.Probe(0.5), belief="particles", size=300, rng=seed), readings)
         exact = readings.sum(axis=0) / (anchors + 0.25 / 4)
         squares.append([np.sum((estimate - truth) ** 2) for estimate in (cloud.estimate, exact)])
         covered.append(truth in cloud.region)
@@ -193,6 +193,26 @@ def test_two_peaks_give_one_of_them_and_never_their_mean(belief, noise):
         localizer.step(ZERO, ll.Reading(anchors[1].function(state[None])[0], anchor=1)), state, atol=0.05
     )
     assert localizer.status == "locked"
+
+
+@pytest.mark.parametrize("belief", ["grid", "particles"])
+@pytest.mark.parametrize("side", [(3,), (6,), (8,), (3, 3), (4, 4)])
+def test_a_row_of_equal_peaks_gives_one_of_them(belief, side):
+    places = np.stack(np.meshgrid(*(np.linspace(-1.5, 1.5, count) for count in side)), -1).reshape(-1, len(side))
+    localizer = ll.Localizer(ll.ContinuousOffsets([-2] * len(side), 2), ll.Landmarks(places, radius=0.1), belief=belief)
+    state = localizer.step(np.zeros(len(side)), True)
+    assert np.linalg.norm(places - state, axis=1).min() < 0.1
+    assert (localizer.status, localizer.gap < 1) == ("searching", True)
+
+
+@pytest.mark.parametrize("belief", ["gaussian", "particles"])
+def test_each_axis_has_its_own_tolerance(belief):
+    poses = ll.ContinuousOffsets([-2, -2, -180], [2, 2, 180], period=[0, 0, 360])
+    statuses = [
+        fed(ll.Localizer(poses, ll.Probe(2, axes=[2]), belief=belief, tolerance=tolerance), [30], np.zeros(3)).status
+        for tolerance in (None, [9, 9, 1], [9, 9, 20])
+    ]
+    assert statuses == ["searching", "searching", "locked"]
 
 
 def test_landmarks_with_a_radius_narrow_a_continuous_offset():

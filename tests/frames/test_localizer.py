@@ -117,7 +117,21 @@ def test_an_anchor_of_ones_own():
         def log_likelihood(self, reading, candidates):
             return np.log(np.where((candidates.states[:, 0] > 0) == reading.value, 0.9, 0.1))
 
-    assert fed(ll.Offsets([1, -1]), Indoors(), [True]).confidence == pytest.approx(0.9)
+    assert fed(ll.Offsets([1, -1]), Indoors(rate=0.1), [True]).confidence == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("belief", ["grid", "particles"])
+def test_an_anchor_of_ones_own_has_its_outliers_dropped(belief):
+    class Fix(ll.Anchor):
+        def log_likelihood(self, reading, candidates):
+            return 7 - 2 * np.square(candidates.states - reading.value).sum(axis=1)
+
+    localizer = fed(BOX, Fix(), [[0, 0]] * 30 + [[-100, -100]], belief=belief)
+    assert (localizer.status, np.abs(localizer.estimate).max() < 0.05) == ("contradicted", True)
+
+
+def test_an_exact_anchor_may_give_a_noisy_reading():
+    assert fed(ll.Offsets([0, 5]), ll.Probe(), [ll.Reading(5.01, covariance=0.01)]).estimate == [5]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +187,7 @@ def test_a_restored_localizer_goes_on_as_the_original(shifts, belief, tmp_path):
     later = np.random.default_rng(0).normal(-1, 0.1, (20, 2))
     original = fed(shifts, ll.Probe(0.1), [[1, 1], ll.Reading([1, 1], np.eye(2) + 0.5), [-1, -1]], belief=belief)
     original.save(tmp_path / "state.json")
-    copy = ll.Localizer(shifts, ll.Probe(0.1), belief=belief, seed=9)
+    copy = ll.Localizer(shifts, ll.Probe(0.1), belief=belief, rng=9)
     copy.restore(tmp_path / "state.json")
     assert (copy.status, copy.outliers) == ("contradicted", 1)
     for reading in later:

@@ -224,6 +224,34 @@ def test_wrapping_the_vector_equals_a_vector_of_wrapped(mode):
             assert data_equivalence(*(env.reset(options={"reset_mask": step[3].copy()}) for env in (inner, outer)))
 
 
+@pytest.mark.parametrize(
+    ("space", "shifts"),
+    [
+        (spaces.Box(0, 360, (1,), np.float64), ll.ContinuousOffsets(-180, 180, period=360)),
+        (spaces.Box(-180, 180, (1,), np.float64), ll.Offsets([0, 90, 180, 270], period=360)),
+    ],
+)
+def test_headings_are_wrapped_into_the_policys_space(space, shifts):
+    inner = Sampler(space)
+    env = Realign(Shift(inner, shifts, ll.Probe()), ll.Localizer(shifts, ll.Probe()))
+    for seed in range(30):
+        np.testing.assert_allclose(env.reset(seed=seed)[0], inner.last)
+
+
+def test_anchors_that_batching_has_cast():
+    class Fixed(Line):
+        def step(self, action):
+            return *super().step(action)[:4], {"anchor": self.probe_at}
+
+    def statuses(*anchors):
+        env = SyncVectorEnv([lambda anchor=anchor: Fixed(9, 1.0, anchor) for anchor in anchors])
+        return list(VectorRealign(env, ll.Localizer(ll.Offsets([0, 1]), ll.Probe())).reset()[1]["localizer_status"])
+
+    assert statuses(1.0, None) == statuses(ll.Reading(1), None) == ["locked", "searching"]
+    with pytest.raises(ll.InputError, match=r"Reading\(value\)"):
+        statuses(True, None)
+
+
 def test_two_environments_cannot_share_a_localizer():
     localizer = ll.Localizer(ll.Offsets([5, -5]), ll.Probe())
     env = SyncVectorEnv([lambda: Realign(Line(3, 5.0, 1), localizer)] * 2)

@@ -40,7 +40,7 @@ def test_lock_times_match_their_closed_forms(dimension, kind):
 
 
 def test_one_fixed_coordinate_never_locks():
-    result = ll.rollout("torus:6x6", ll.Coordinate(0, rate=0.5), episodes=50, rng=0)
+    result = ll.rollout("torus:6x6", ll.Coordinate(0, rate=0.5), episodes=200, rng=0)
     localizer = result.controllers["localizer"]
     assert (localizer.lock_rate, localizer.mean_lock_time, codes(result)) == (0, None, {"seldom-locks"})
     assert localizer.se["lock_rate"] > 0
@@ -86,6 +86,12 @@ def test_standard_errors_match_the_spread_between_runs():
 def test_cvar_weighs_the_boundary_sample():
     assert cvar(np.array([0.0] * 2 + [100.0] * 98), 0.05)[0] == pytest.approx(60)
     assert cvar(np.arange(10.0), 0.25)[0] == pytest.approx((0 + 1 + 0.5 * 2) / 2.5)
+
+
+def test_a_thin_tail_has_no_standard_error():
+    result = ll.rollout("torus:4x4", ll.Probe(rate=0.2), episodes=20, rng=0)
+    assert (result.controllers["localizer"].se["cvar_05"], codes(result)) == (None, {"few-episodes"})
+    assert "± ?" in str(result)
 
 
 def test_orbit_error_is_what_no_shift_explains():

@@ -28,6 +28,9 @@ class Anchor(ABC):
     peak: float | None = None
     exact: bool = False
 
+    def __init__(self, *, rate: float | None = None) -> None:
+        self.rate = self.rate if rate is None else check_rate(rate)
+
     @abstractmethod
     def log_likelihood(self, reading: Reading, candidates: Candidates) -> Floats:
         """For each row of `candidates.states`, up to a constant; −inf where the reading is impossible."""
@@ -41,7 +44,7 @@ class Anchor(ABC):
 
 
 def check_rate(rate: float) -> float:
-    return real_number(rate, "--rate", least=0, most=1, hint="It is the chance of a reading at each step.")
+    return real_number(rate, "The rate", least=0, most=1, hint="It is the chance of a reading at each step.")
 
 
 def as_anchors(anchors: Anchor | Sequence[Anchor] | None, family: Shifts) -> tuple[Anchor, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leadline.core.arrays import Floats
-from leadline.core.checks import real_number, whole_number
+from leadline.core.checks import Seed, generator, per_axis, real_number
 from leadline.core.errors import InputError
 from leadline.core.files import atomic_write, read_bytes
 from leadline.frames.anchors import Anchor, as_anchors
@@ -53,11 +53,11 @@ class Localizer:
         belief: `"elimination"` or `"weights"` for a finite family; `"gaussian"`, `"grid"` or `"particles"` for
             continuous offsets. By default the one that suits.
         delta: The chance that `region` may miss the true shift.
-        tolerance: For continuous offsets, the error within which the status is `locked`. By default a fifth of the
-            prior's largest standard deviation.
+        tolerance: For continuous offsets, the error within which the status is `locked`: one number, or one for
+            each axis. By default a fifth of the prior's standard deviation on each.
         prior: For a finite family, a weight for each shift. By default they are equal.
         size: The number of particles or grid cells.
-        seed: The seed of the particles.
+        rng: A seed or generator, for the particles.
     """
 
     def __init__(
@@ -68,21 +68,19 @@ class Localizer:
         evidence: Transition | Sequence[Transition] = (),
         belief: BeliefKind = "auto",
         delta: float = 0.05,
-        tolerance: float | None = None,
+        tolerance: ArrayLike | None = None,
         prior: ArrayLike | None = None,
         size: int | None = None,
-        seed: int = 0,
+        rng: Seed = 0,
     ) -> None:
         self.shifts, self._anchors = shifts, as_anchors(anchors, shifts)
         self._evidence: tuple[Transition, ...] = tuple(evidence) if isinstance(evidence, list | tuple) else (evidence,)  # type: ignore[assignment]
         if not all(isinstance(source, Transition) for source in self._evidence):
             raise InputError(f"evidence cannot be {evidence!r}.", "Give Transition(function), or a list of them.")
-        if tolerance is None:
-            tolerance = float(shifts.sd.max()) / 5 if isinstance(shifts, ContinuousOffsets) else 1.0
-        standards = Standards(
-            real_number(delta, "--delta", above=0, below=1), real_number(tolerance, "tolerance", above=0)
-        )
-        seed = whole_number(seed, "seed", 0)
+        bearable = shifts.sd / 5 if isinstance(shifts, ContinuousOffsets) else np.ones(shifts.dimension)
+        bearable = bearable if tolerance is None else per_axis(tolerance, "tolerance", shifts.dimension, least=1e-100)
+        standards = Standards(real_number(delta, "delta", above=0, below=1), bearable)
+        seed = int(generator(rng).integers(2**32))
         self._prior = prior_belief(belief, shifts, self._anchors, self._evidence, standards, prior, size, seed)
         self.reset()
 
@@ -142,7 +140,7 @@ class Localizer:
         """Where the true shift is, except with chance `delta`. It supports `in`.
 
         For a finite family it has `shifts` and a length, and holds at all times at once. For continuous offsets it is a
-        credible ellipsoid, with `centre`, `shape` and `radius`.
+        credible ellipsoid, with `centre`, `shape` and `radius`, and that chance is an average over the prior.
         """
         return self._standing.belief.region
 
@@ -220,8 +218,13 @@ class Localizer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_dict()` as JSON."""
+        try:
+            text = json.dumps(self.to_dict(), allow_nan=False)
+        except (TypeError, ValueError) as error:
+            remedy = "Particles keep every reading, so give their values as finite numbers, text or arrays of those."
+            raise InputError(f"A reading cannot be saved: {error}.", remedy) from error
         with atomic_write(Path(path)) as stream:
-            stream.write(json.dumps(self.to_dict(), allow_nan=False).encode())
+            stream.write(text.encode())
 
     def restore(self, saved: str | os.PathLike[str] | dict[str, Any]) -> None:
         """Go on from a saved file or dict. Build the localizer as before: its shifts and anchors are not saved."""

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from leadline.core.arrays import Floats, Ints
 from leadline.core.errors import InputError
 from leadline.core.words import listed
-from leadline.frames.shifts import Shifts
+from leadline.frames.shifts import Shifts, in_period
 
 Entries = Sequence[int] | slice | None
 Where = Entries | Mapping[str | tuple[str, ...], Entries] | str
@@ -68,10 +68,18 @@ class Position:
             remedy = "Say what is shifted, as in position={'achieved_goal': None, 'observation': [3, 4]}."
             raise InputError("'observation' does not start with 'achieved_goal'.", remedy)
 
-    def rewritten(self, observation: Any, change: Callable[[Floats], Floats]) -> Any:
-        """A copy in this space, with each slot changed, then rounded and clipped as the space needs."""
+    def rewritten(self, observation: Any, change: Callable[[Floats], Floats], period: Floats | None = None) -> Any:
+        """A copy in this space, with each slot changed, then wrapped, clipped and rounded as the space needs."""
         for slot, (low, high) in zip(self.slots, self._limits, strict=True):
-            values = np.clip(change(_values(observation, slot).astype(np.float64)), low, high)
+            values = change(_values(observation, slot).astype(np.float64))
+            if period is not None and (outside := (values < low) | (values > high)).any():
+                first = np.where(
+                    np.isfinite(low), np.where(np.isfinite(high), (low + high - period) / 2, low), high - period
+                )
+                values = np.where(
+                    outside, in_period(values, period, np.where(outside & (period > 0), first, 0)), values
+                )
+            values = np.clip(values, low, high)
             kind = np.dtype(slot.space.dtype)
             array = np.array(_at(observation, slot.path), dtype=np.float64, order="C")
             array.reshape(-1)[slot.entries] = values if kind.kind == "f" else np.rint(values)

@@ -1,5 +1,6 @@
 """What the wrappers do for one environment. The single and the vector wrappers differ only in when they call it."""
 
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -86,7 +87,8 @@ class Realigner:
                 offset = np.zeros(slot.space.shape or ())
                 offset.reshape(-1)[slot.entries] = estimate
                 self._offsets.append((slot.path[0] if slot.path else None, offset))
-        return self.target.rewritten(observation, lambda seen: localizer.shifts.decode(estimate, seen)), self._extra
+        family = localizer.shifts
+        return self.target.rewritten(observation, partial(family.decode, estimate), family.period), self._extra
 
 
 def unshifted(env: Any, space: Space, where: Where, target: Space | None) -> tuple[Where, Space]:

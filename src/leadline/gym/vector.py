@@ -77,9 +77,18 @@ class _VectorWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
 
 
 def _reading(infos: dict[str, Any], index: int) -> Any:
-    """Where a sub-environment gave no anchor, the batch holds 0 and only the mask tells."""
-    present = ANCHOR in infos and (f"_{ANCHOR}" not in infos or infos[f"_{ANCHOR}"][index])
-    return infos[ANCHOR][index] if present else None
+    """Where a sub-environment gave no anchor, the batch holds 0 and only the mask tells.
+
+    Gymnasium also casts all bare values to the type of the first. Among floats that makes None a NaN, which can be
+    undone. Among whole numbers and flags it makes up or cuts off readings, which cannot.
+    """
+    if ANCHOR not in infos or not infos.get(f"_{ANCHOR}", {index: True})[index]:
+        return None
+    kind, reading = getattr(infos[ANCHOR], "dtype", np.dtype(object)).kind, infos[ANCHOR][index]
+    if kind in "biu":
+        cause = f"The anchors were batched as {infos[ANCHOR].dtype}, which may have changed some of them."
+        raise InputError(cause, "In each sub-environment, put leadline.Reading(value) in info['anchor'].")
+    return None if kind == "f" and np.isnan(reading).all() else reading
 
 
 class VectorShift(_VectorWrapper):

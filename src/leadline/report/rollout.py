@@ -43,7 +43,9 @@ def rollout_text(result: Rollout) -> str:
 def figure(performance: Performance, name: str) -> str:
     """A figure ± its error."""
     value, error = getattr(performance, name), performance.se[name]
-    decimals = decimals_for(error or 0)
+    if error is None:
+        return f"{number(value)} ± ?"
+    decimals = decimals_for(error)
     return number(value, decimals) + (f" ± {number(error, decimals)}" if error else "")
 
 

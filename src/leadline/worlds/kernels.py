@@ -243,9 +243,9 @@ def _settle(alive: Ints, evidence: Floats, left: int, held: int) -> tuple[int, i
             best, second = max(best, evidence[place]), min(best, evidence[place])
     for place in range(left):
         evidence[place] -= best
-    place = np.searchsorted(alive[:left], held)
+    place = int(np.searchsorted(alive[:left], held))
     if place == left or alive[place] != held or evidence[place] < -TIE:
-        place = np.intp(0)
+        place = 0
         while evidence[place] < -TIE and place < left - 1:
             place += 1
     return left, int(alive[place]), second - best

@@ -21,6 +21,7 @@ FIELDS = (
     "gap_sum",
     "gap_count",
 )
+FEWEST_IN_TAIL = 10  # With fewer episodes in a tail, its standard error is far too small, and is not given.
 Figure = tuple[float, float]
 
 
@@ -92,7 +93,8 @@ def performance(records: Floats, controller: str, reward_by_step: Floats) -> Per
 def cvar(returns: Floats, share: float) -> Figure:
     """The mean of the lowest `share`, with a fractional weight on the sample at its edge."""
     edge = np.sort(returns)[math.ceil(share * len(returns)) - 1]
-    return _mean(edge - np.maximum(edge - returns, 0) / share)
+    value, error = _mean(edge - np.maximum(edge - returns, 0) / share)
+    return value, error if share * len(returns) >= FEWEST_IN_TAIL else math.nan
 
 
 def _mean(values: Floats) -> Figure:

@@ -22,7 +22,7 @@ from leadline.frames.anchors import Anchor, as_anchors
 from leadline.frames.sensor import TrueShift, check_true_shift
 from leadline.frames.shifts import Shifts
 from leadline.worlds.deployment import BasePolicy, policy_table
-from leadline.worlds.metrics import CONTROLLERS, FIELDS, Performance, performance
+from leadline.worlds.metrics import CONTROLLERS, FEWEST_IN_TAIL, FIELDS, Performance, performance
 from leadline.worlds.tabulate import anchor_tables, check_shifts, shift_tables, world_tables
 from leadline.worlds.world import World, make_world
 
@@ -181,6 +181,9 @@ def _findings(controllers: Mapping[str, Performance], horizon: int) -> tuple[Fin
         message = f"{unlocked:.0%} of the episodes never lock within {horizon:,} steps. The lock time leaves them out."
         remedy = "Use more anchors, or ones that tell every shift apart in the places where the policy goes."
         findings.append(Finding("seldom-locks", "warning", message, remedy))
+    if controllers["localizer"].se["cvar_05"] is None:
+        message = "The worst 5% holds too few episodes to give its error, and its mean is likely too high."
+        findings.append(Finding("few-episodes", "warning", message, f"Run at least {20 * FEWEST_IN_TAIL} episodes."))
     if not controllers["oracle"].mean_return:
         message = "The policy earns nothing even with the true state, so the regrets say nothing."
         findings.append(Finding("policy-earns-nothing", "warning", message, "Check --policy, --goal and --horizon."))

@@ -53,10 +53,19 @@ class Ellipsoid:
 
 @dataclass(frozen=True)
 class Standards:
-    """A region may miss the truth with probability `delta`. A continuous shift locks once known within `tolerance`."""
+    """A region may miss the truth with probability `delta`. `tolerance` has the error to bear on each axis."""
 
     delta: float
-    tolerance: float
+    tolerance: Floats
+
+    def errors(self, differences: Floats) -> Floats:
+        """The length of each difference, in tolerances."""
+        return np.sqrt(np.square(differences / self.tolerance).sum(axis=-1))  # type: ignore[no-any-return]
+
+    def is_met(self, region: Ellipsoid, estimate: Floats) -> bool:
+        """Whether all of the region is within the tolerance of the estimate."""
+        reach = Ellipsoid(region.centre, region.shape / np.outer(self.tolerance, self.tolerance)).radius
+        return bool(reach + self.errors(wrapped(region.centre - estimate, region.period)) <= 1)
 
 
 class Belief(ABC):
@@ -111,7 +120,7 @@ def restored_logs(saved: list[float | None], size: int) -> Floats:
 def restored_array(saved: Any, shape: tuple[int, ...], *, finite: bool = True) -> Floats:
     values = np.array(saved, dtype=np.float64)
     if values.shape != shape or np.isinf(values).any() or (finite and np.isnan(values).any()):
-        raise ValueError(f"an array of shape {shape} is damaged")
+        raise ValueError(f"it has no valid array of shape {shape}; was it saved with another size=?")
     return values
 
 

@@ -1,6 +1,6 @@
 """What a grid and a set of particles share: weighted points, their mode and their credible region."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.special import chdtri
@@ -11,14 +11,15 @@ from leadline.frames.shifts import ContinuousOffsets, wrapped
 
 _CORE, _HOLLOW = 0.2, 0.05  # A cloud is hollow if the part that holds 20% of a normal's weight holds under 5% of its.
 _APART = 4.5  # The halves of a normal cloud are 2.6 of their own deviations apart, and those of a uniform one 3.5.
+_SAMPLE, _NEIGHBOURS = 512, 0.03
 _KEEP = 1 / 3  # The held side of a cut is kept while it has this share of the weight.
 
 
 class Cloud(Belief):
     """Each point stands for a little cell whose variance on each axis is `blur`.
 
-    The mean of two peaks lies between them, where the truth is not. So a cloud that is hollow, or whose halves lie
-    apart, is cut in two across its longest axis, again if need be. The estimate is the mean of one solid part.
+    The mean of two peaks lies between them, where the truth is not. So a cloud that is hollow or lumpy, or whose
+    halves lie apart, is cut in two across its longest axis, again if need be. The estimate is one solid part's mean.
     """
 
     def __init__(
@@ -53,11 +54,20 @@ class Cloud(Belief):
             hollow = weights[_squared_distance(points - mean, covariance) <= core].sum() < _HOLLOW * total
             # The squared distance between the two sides' means, against the variance within them.
             apart = between / (share * (1 - share)) > _APART**2 * (axis @ covariance @ axis - between)
-            if not (hollow or apart):
+            if not (hollow or apart or self._is_lumpy(points, weights, covariance)):
                 return mean, gap
             side = side if share >= _KEEP else ~side
             gap = min(gap, abs(np.log(share / (1 - share))))
             points, weights = points[side], weights[side]
+
+    def _is_lumpy(self, points: Floats, weights: Floats, covariance: Floats) -> bool:
+        """Whether a typical point has a denser neighbourhood than a normal cloud has even at its centre."""
+        sums, size = np.cumsum(weights), points.shape[1]
+        sample = points[np.searchsorted(sums, (np.arange(_SAMPLE) + 0.5) / _SAMPLE * sums[-1])]
+        sample = sample + _jitter(size) * np.sqrt(12 * self._blur.diagonal())
+        offsets = (sample[:: _SAMPLE // 16, None] - sample).reshape(-1, size)
+        near = _squared_distance(offsets, covariance) <= 0.75**2 * chdtri(size, 1 - _NEIGHBOURS)
+        return bool(np.sort(near.reshape(16, -1).mean(axis=1))[8] > _NEIGHBOURS + 1 / _SAMPLE)
 
     @cached_property
     def region(self) -> Ellipsoid:
@@ -71,8 +81,8 @@ class Cloud(Belief):
 
     @property
     def confidence(self) -> float:
-        distance = np.linalg.norm(wrapped(self._points - self._mode, self.family.period), axis=1)
-        return min(float(self._weights[distance + np.sqrt(self._blur.trace()) <= self.standards.tolerance].sum()), 1.0)
+        errors = self.standards.errors(wrapped(self._points - self._mode, self.family.period))
+        return min(float(self._weights[errors + self.standards.errors(np.sqrt(self._blur.diagonal())) <= 1].sum()), 1.0)
 
     @property
     def gap(self) -> float:
@@ -80,8 +90,13 @@ class Cloud(Belief):
 
     @cached_property
     def locked(self) -> bool:
-        away = wrapped(self.region.centre - self.estimate, self.family.period)
-        return self.region.radius + float(np.linalg.norm(away)) <= self.standards.tolerance
+        return self.standards.is_met(self.region, self.estimate)
+
+
+@cache
+def _jitter(dimension: int) -> Floats:
+    """Fixed places within a cell, so that a grid's centres do not look like lumps."""
+    return np.random.default_rng(0).uniform(-0.5, 0.5, (_SAMPLE, dimension))
 
 
 def unrolled(family: ContinuousOffsets, points: Floats, weights: Floats) -> Floats:

@@ -92,9 +92,13 @@ class Weights(Belief):
 
 
 class Elimination(Weights):
-    """Drops each shift under which the evidence is impossible, and acts on the first one left."""
+    """Drops each shift under which the evidence is impossible, and acts on the first one left.
+
+    A reading that brings its own covariance is weighed all the same.
+    """
 
     kind = "elimination"
 
     def _score(self, clue: Clue) -> Floats:
-        return np.where(super()._score(clue) > -np.inf, clue.peak or 0.0, -np.inf)
+        score = super()._score(clue)
+        return score if clue.reading.covariance is not None else np.where(score > -np.inf, clue.peak or 0.0, -np.inf)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
-from leadline.core.arrays import Floats
+from leadline.core.arrays import Floats, frozen
 from leadline.frames.anchors import NumericAnchor
 from leadline.frames.beliefs.base import MISFIT, Belief, ClueReader, Ellipsoid, Standards, restored_array
 from leadline.frames.evidence import Clue
@@ -64,16 +64,16 @@ class Gaussian(Belief):
     @cached_property
     def region(self) -> Ellipsoid:
         scale = chdtri(len(self.mean), self.standards.delta)
-        return Ellipsoid(self.mean, scale * self.root @ self.root.T, self.family.period)
+        return Ellipsoid(frozen(self.mean), scale * self.root @ self.root.T, self.family.period)
 
     @property
     def confidence(self) -> float:
         spread = _standard_points(len(self.mean)) @ self.root.T + (self.mean - self.estimate)
-        return float(np.mean(np.linalg.norm(wrapped(spread, self.family.period), axis=1) <= self.standards.tolerance))
+        return float(np.mean(self.standards.errors(wrapped(spread, self.family.period)) <= 1))
 
     @cached_property
     def locked(self) -> bool:
-        return self.region.radius + float(np.linalg.norm(self.mean - self.estimate)) <= self.standards.tolerance
+        return self.standards.is_met(self.region, self.estimate)
 
     def saved(self) -> dict[str, Any]:
         return {"mean": self.mean.tolist(), "root": self.root.tolist()}

@@ -64,13 +64,15 @@ class Particles(Cloud):
         score, power, surprise = clue.score(points), 0.0, 0.0
         if (log_weights + score).max() == -np.inf:
             return None
+        peak = clue.peak
+        if peak is None:  # The best fit anywhere in the family stands in for a perfect one.
+            peak = max(score.max(), clue.score(self.family.sample(rng, len(points))).max())
         for _ in range(_MOST_STAGES):
             step = _largest_step(log_weights, score, 1 - power)
             before, log_weights = log_weights, log_weights + step * score
-            if clue.peak is not None:
-                surprise += step * clue.peak + np.logaddexp.reduce(before) - np.logaddexp.reduce(log_weights)
-                if surprise > MISFIT + _SHARPEST * self.family.dimension:
-                    return None
+            surprise += step * peak + np.logaddexp.reduce(before) - np.logaddexp.reduce(log_weights)
+            if surprise > MISFIT + _SHARPEST * self.family.dimension:
+                return None
             finished, power = step == 1 - power, power + step
             if not finished or _effective_share(log_weights) < 0.5:
                 points, evidence, score = self._renewed(points, log_weights, evidence, score, clue, power, rng)
@@ -78,8 +80,7 @@ class Particles(Cloud):
             if finished:
                 break
         evidence = evidence + score
-        fits = clue.peak is None or evidence.max() - self.evidence.max() > clue.peak - MISFIT
-        if not (finished and fits):
+        if not (finished and evidence.max() - self.evidence.max() > peak - MISFIT):
             return None
         history = (*self.history, clue)
         return Particles(self.family, self.standards, self.seed, points, log_weights, evidence, history, self.estimate)
