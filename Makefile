@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv-peers
 
-.PHONY: demo test check install bench bench-windows bench-frames bench-frames-accuracy bench-coverage lock
+.PHONY: demo test check install bench bench-windows bench-frames bench-frames-accuracy bench-accuracy bench-coverage lock
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -32,6 +32,9 @@ bench-frames: $(READY)
 bench-frames-accuracy: $(READY)
 	$(BIN)/python benchmarks/frames_accuracy.py
 	$(BIN)/python examples/pointmaze.py
+
+bench-accuracy: $(READY)
+	$(BIN)/python benchmarks/accuracy.py
 
 bench-coverage: $(READY)
 	$(BIN)/python benchmarks/window_coverage.py

@@ -5,29 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from trials import SIZES, random_model, recipe
 
 import leadline as ll
 from leadline.chains.catalog import BUILT_IN, load_model
 
 WARNINGS = {"still-moving", "shallow-depth", "short-runs"}
-SIZES = {"two-types": (300, 100), "glucose": (240, 100)}
-
-
-def random_model(rng: np.random.Generator, stickiness: float, actions: int, boldness: float) -> dict[str, Any]:
-    """A state stays put with probability `stickiness`. The target is `boldness` of the way to a deterministic one."""
-    seen, hidden = rng.integers(1, 4), rng.integers(2, 5)
-    states = seen * hidden
-    behavior = rng.dirichlet(np.full(actions, 12), seen)
-    moves = rng.dirichlet(np.full(states, 0.3), (actions, states))
-    return {
-        "transition": (1 - stickiness) * moves + stickiness * np.eye(states),
-        "reward_mean": rng.uniform(-0.6, 0.6, (states, 1)) + rng.uniform(-0.2, 0.2, (states, actions)),
-        "reward_noise": {"kind": "normal", "sd": 0.3},
-        "observed": np.arange(states) // hidden,
-        "behavior": behavior,
-        "target": boldness * np.eye(actions)[rng.integers(0, actions, seen)] + (1 - boldness) * behavior,
-    }
 
 
 def cases(rng: np.random.Generator) -> Iterator[tuple[str, Any, int, int]]:
@@ -51,13 +34,12 @@ def measure(model: Any, steps: int, units: int, draws: int, rng: np.random.Gener
     for _ in range(draws):
         log = ll.read_log(ll.simulate(model, steps=steps, units=units, rng=rng), behavior="taken:probability")
         rule = ll.evaluate(log, lambda columns: target[columns["state"]], method="window")
-        row = [row for row in rule.by_depth[:15] if row.ess >= 25][-1]
-        half = row.se * stdtrit(min(39, row.ess / 3), 0.975)
+        estimate, half, depth = recipe(rule)
         unwarned = value not in rule.interval() and not {finding.code for finding in rule.findings} & WARNINGS
         records.append(
             [
                 [value in rule.interval(), rule.interval().width, (rule.value - value) ** 2, rule.depth, unwarned],
-                [abs(row.normalized - value) <= half, 2 * half, (row.normalized - value) ** 2, row.depth, 0],
+                [abs(estimate - value) <= half, 2 * half, (estimate - value) ** 2, depth, 0],
             ]
         )
     covered, width, squared, depth, missed = np.transpose(records)

@@ -36,7 +36,8 @@ def trial(units=30, steps=100, treat=0.5, seed=0):
 
 
 def run(columns, target="always:1", behavior="treat:0.5", **options):
-    return ll.evaluate(ll.read_log(columns, behavior=behavior), target, **options)
+    """Evaluates by windows, unless the options name another method."""
+    return ll.evaluate(ll.read_log(columns, behavior=behavior), target, **{"method": "window", **options})
 
 
 def codes(result, severity=None):

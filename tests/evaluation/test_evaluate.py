@@ -39,10 +39,10 @@ def test_a_missing_reward_keeps_its_ratio():
     assert [(row.windows, row.plain) for row in result.by_depth[:2]] == [(3, 14), (2, 18)]
 
 
-def test_window_reports_the_normalized_value_and_auto_is_window():
+def test_window_reports_the_normalized_value():
     result = run(trial(), method="window", depth=3)
     assert result.value == result.by_depth[3].normalized
-    assert run(trial()).to_dict() == run(trial(), method="window").to_dict()
+    assert run(trial(), method="auto", depth=3).to_dict() == result.to_dict()
 
 
 def test_intervals_at_other_levels():

@@ -27,10 +27,11 @@ def evaluate(
     action: Annotated[str | None, _COLUMNS] = None,
     reward: Annotated[str | None, _COLUMNS] = None,
     available: Annotated[str | None, _COLUMNS] = None,
-    method: Annotated[Literal["auto", "window", "calibrated"], _METHOD] = "auto",
+    method: Annotated[Literal["auto", "window", "calibrated", "markov", "latent"], _METHOD] = "auto",
     depth: Annotated[int | None, _METHOD] = None,
     level: Annotated[float, _METHOD] = 0.95,
     by: Annotated[str | None, _METHOD] = None,
+    adjust: Annotated[list[str] | None, _METHOD, Parameter(consume_multiple=True)] = None,
     mixing_time: Annotated[float | None, _CONSTANTS] = None,
     action_overlap: Annotated[float | None, _CONSTANTS] = None,
     occupancy: Annotated[float | None, _CONSTANTS] = None,
@@ -64,10 +65,12 @@ def evaluate(
         reward: The outcome of that row's action. It may have empty cells.
         available: Yes where the action was randomized, no where every policy must do the same.
         method: window weighs each reward by its last few actions; calibrated is the minimax estimator, and needs
-            --mixing-time; auto is window at present.
+            --mixing-time; latent fits hidden-state models, and markov one without hidden state; auto uses the latent
+            models as far as the windows bear them out.
         depth: How many earlier actions a window holds. By default the method chooses.
         level: The confidence level.
         by: A column whose values each get answers of their own.
+        adjust: Columns fixed within each unit, such as age, that contrasts are adjusted for.
         mixing_time: The rows in which the process forgets its past by a factor e. It makes intervals bias-aware.
         action_overlap: A bound on target over behavior probabilities. By default it is read off the policies.
         occupancy: A bound on how many times more often the target visits any state. By default there is none.
@@ -89,7 +92,7 @@ def evaluate(
             max_gap=max_gap,
             decimal=decimal,
         )
-    with working("Evaluating (the first run also compiles, which takes a few seconds)"):
+    with working("Weighing windows and fitting models (the first run also compiles, which takes a few seconds)"):
         result = ll.evaluate(
             checked,
             target,
@@ -97,6 +100,7 @@ def evaluate(
             depth=depth,
             level=level,
             by=by,
+            adjust=adjust or (),
             mixing_time=mixing_time,
             action_overlap=action_overlap,
             occupancy=occupancy,

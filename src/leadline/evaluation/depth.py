@@ -94,6 +94,13 @@ def moves_after(curve: Curve, depth: int, deepest: int) -> int | None:
     return None if moved is None else depth + 1 + moved
 
 
+def lepski_depth(curve: Curve, deepest: int) -> int:
+    """Going down from the deepest, the last depth whose estimate ± 1 error meets all the deeper ones'."""
+    low = np.maximum.accumulate((curve.value - curve.error)[deepest::-1])
+    high = np.minimum.accumulate((curve.value + curve.error)[deepest::-1])
+    return deepest + 1 - int(np.count_nonzero(low <= high))
+
+
 def shortest_depth(curve: Curve, sample: Sample, bias: Floats, level: float) -> int | None:
     """The depth whose bias-aware interval is shortest, among those with enough effective windows."""
     depths = np.flatnonzero(usable(curve) & (np.arange(len(bias)) <= deepest_for_blocks(sample)))

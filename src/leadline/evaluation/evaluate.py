@@ -5,18 +5,20 @@ from dataclasses import replace
 from typing import get_args
 
 from leadline.core import limits
-from leadline.core.arrays import first_true
+from leadline.core.arrays import Floats, first_true
 from leadline.core.checks import real_number, whole_number
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding, gravest_first
 from leadline.core.words import listed, quoted
+from leadline.evaluation.analysis import analyse
 from leadline.evaluation.calibration import Constants, check_reward_range
+from leadline.evaluation.covariates import adjusted_rewards
 from leadline.evaluation.diagnostics import check_missing_by_action, check_rewards
 from leadline.evaluation.drift import check_drift
 from leadline.evaluation.intervals import check_level
 from leadline.evaluation.results import Evaluation, Group, Method
 from leadline.evaluation.sample import Sample, subgroups, whole_log
-from leadline.evaluation.windows import Options, WindowAnalysis
+from leadline.evaluation.windows import Options
 from leadline.logs.log import Contents, Log, contents_of
 from leadline.logs.policies import Policy, policy_name
 from leadline.logs.probabilities import SUM_TOLERANCE
@@ -33,6 +35,7 @@ def evaluate(
     depth: int | None = None,
     level: float = 0.95,
     by: str | None = None,
+    adjust: str | Sequence[str] = (),
     mixing_time: float | None = None,
     action_overlap: float | None = None,
     occupancy: float | None = None,
@@ -45,10 +48,13 @@ def evaluate(
         targets: One policy, a list of them, or a dict from names to policies. A policy is a SPEC such as
             `"always:1"`, or a function of the log's columns. Each pair also gets a contrast.
         method: `"window"` weighs each reward by its last few actions. `"calibrated"` is the minimax estimator, and
-            needs `mixing_time`. `"auto"` chooses for you, and at present chooses `"window"`.
+            needs `mixing_time`. `"latent"` fits hidden-state models, and `"markov"` one without hidden state.
+            `"auto"` uses the latent models as far as the windows bear them out; with `depth` or `mixing_time` it
+            is `"window"`.
         depth: How many earlier actions a window holds (k). By default the method chooses.
         level: The confidence level.
         by: A column. Each of its values gets answers of its own.
+        adjust: Columns that are fixed within each unit. Contrasts are adjusted for them.
         mixing_time: A bound on the mixing time (t0), in rows. Declaring it makes the intervals bias-aware.
         action_overlap: A bound on target over behavior probabilities (L). By default it is read off the policies.
         occupancy: A bound on the target's stationary law over the behavior's (C). By default there is none.
@@ -62,6 +68,12 @@ def evaluate(
         raise InputError(f"--method cannot be {method!r}.", f"Choose one of {listed(get_args(Method))}.")
     depth = None if depth is None else whole_number(depth, "--depth", 0, limits.DEPTH)
     level = check_level(level)
+    if method in ("markov", "latent") and (depth is not None or mixing_time is not None):
+        raise InputError(f"Method {method!r} takes no depth and no mixing time.", "Leave them out, or use 'window'.")
+    if adjust and mixing_time is not None:
+        raise InputError(
+            "The declared constants bound the rewards as logged.", "Give --adjust or --mixing-time, not both."
+        )
     sample = whole_log(contents)
     findings = [*log.findings, *check_rewards(sample), *check_missing_by_action(contents, sample), *check_drift(sample)]
     reward_range = None if reward_range is None else _declared_range(contents, sample, reward_range)
@@ -75,11 +87,13 @@ def evaluate(
         raise InputError(f"{needs} needs the mixing time.", f"{remedy} Method 'window' needs no constants.")
     weighed = [weigh(contents, policy, name) for name, policy in _named(targets).items()]
     overlap = None if action_overlap is None else _declared_overlap(weighed, action_overlap)
-    options = Options(method == "calibrated", depth, level, constants, overlap, reward_range)
+    options = Options(method, depth, level, constants, overlap, reward_range)
 
-    whole = WindowAnalysis(sample, weighed, options)
-    findings += [finding for target in weighed for finding in target.findings] + whole.findings()
-    groups = () if by is None else _groups(contents, by, weighed, options, findings)
+    adjusted = adjusted_rewards(contents, [adjust] if isinstance(adjust, str) else adjust) if adjust else None
+
+    whole = analyse(contents, sample, weighed, options, adjusted)
+    findings += [finding for target in weighed for finding in target.findings] + whole.findings
+    groups = () if by is None else _groups(contents, by, weighed, options, adjusted, findings)
     return Evaluation(
         rows=log.rows,
         units=log.units,
@@ -91,6 +105,7 @@ def evaluate(
         by=by,
         groups=groups,
         findings=gravest_first(findings),
+        model=whole.model,
     )
 
 
@@ -147,7 +162,7 @@ def _declared_overlap(targets: list[Target], given: float) -> float:
 
 
 def _groups(
-    log: Contents, by: str, targets: list[Target], options: Options, findings: list[Finding]
+    log: Contents, by: str, targets: list[Target], options: Options, adjusted: Floats | None, findings: list[Finding]
 ) -> tuple[Group, ...]:
     """The answers for each subgroup. Their findings join `findings`, unless the whole log has the same."""
     samples = subgroups(log, by)
@@ -160,9 +175,9 @@ def _groups(
     already, groups = set(findings), []
     by_code: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
     for name, sample in samples.items():
-        analysis = WindowAnalysis(sample, targets, options)
+        analysis = analyse(log, sample, targets, options, adjusted)
         groups.append(Group(sample.members, sample.layout.units, analysis.estimates, analysis.contrasts, name))
-        for finding in (*check_rewards(sample), *analysis.findings()):
+        for finding in (*check_rewards(sample), *analysis.findings):
             if finding not in already:
                 by_code.setdefault((finding.code, finding.severity), []).append((name, finding))
     for found in by_code.values():

@@ -15,7 +15,7 @@ from leadline.core.arrays import Bools, Floats
 from leadline.core.checks import real_number
 from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
 
-IntervalKind = Literal["deep-window", "bias-aware"]
+IntervalKind = Literal["deep-window", "bias-aware", "model-based"]
 UNBOUNDED = (-math.inf, math.inf)
 
 

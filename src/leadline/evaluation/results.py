@@ -13,7 +13,7 @@ from leadline.core.words import listed, quoted
 from leadline.evaluation.calibration import Calibration
 from leadline.evaluation.intervals import Basis, Interval, IntervalKind
 
-Method = Literal["auto", "window", "calibrated"]
+Method = Literal["auto", "window", "calibrated", "markov", "latent"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,41 @@ class DepthRow:
     normalized: float | None
     se: float | None
     ess: float
+
+
+@dataclass(frozen=True)
+class Implied:
+    """What the fitted models say of a target. All of it is estimated, and `se` allows for sampling error alone.
+
+    `mean_by_depth[k]` is what the window estimate should be at depth k if the models are right.
+    """
+
+    value: float
+    se: float
+    mean_by_depth: tuple[float, ...] = field(repr=False)
+    mixing_time: float
+    occupancy: float
+
+
+@dataclass(frozen=True)
+class Lepski:
+    """The window estimate that aims at the least error. Its own standard error would ignore a bias of the same size, so
+    `interval` is the deep-window one, stretched to include it.
+    """
+
+    depth: int
+    value: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """The windows alone settle a contrast's sign if the mixing time is under `mixing_time`, whatever the occupancy, or
+    if the occupancy is under `occupancy`, however slow the mixing.
+    """
+
+    mixing_time: float
+    occupancy: float
 
 
 @dataclass(frozen=True)
@@ -67,6 +102,8 @@ class Estimate(_Answer):
     name: str
     by_depth: tuple[DepthRow, ...] = field(repr=False)
     calibration: Calibration | None
+    lepski: Lepski | None = None
+    model: Implied | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +112,7 @@ class Contrast(_Answer):
 
     a: str
     b: str
+    sensitivity: Sensitivity | None = None
 
 
 @dataclass(frozen=True)
@@ -121,12 +159,20 @@ class _Answers:
             {
                 "name": target.name,
                 **target._shared_keys(),
-                "calibration": target.calibration and asdict(target.calibration),
+                **{key: (part := getattr(target, key)) and asdict(part) for key in ("calibration", "lepski", "model")},
                 "by_depth": [asdict(row) for row in target.by_depth],
             }
             for target in self.targets
         ]
-        contrasts = [{"a": contrast.a, "b": contrast.b, **contrast._shared_keys()} for contrast in self.contrasts]
+        contrasts = [
+            {
+                "a": pair.a,
+                "b": pair.b,
+                **pair._shared_keys(),
+                "sensitivity": pair.sensitivity and asdict(pair.sensitivity),
+            }
+            for pair in self.contrasts
+        ]
         return {"rows": self.rows, "units": self.units, "targets": targets, "contrasts": contrasts}
 
 
@@ -139,7 +185,10 @@ class Group(_Answers):
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(_Answers):
-    """The answers for a whole log. Print it to read it. `contrasts` has each pair of targets, in the order given."""
+    """The answers for a whole log. Print it to read it. `contrasts` has each pair of targets, in the order given.
+
+    `model` is the best fitted model, if there is one, in the form that `truth` and `simulate` take.
+    """
 
     behavior: str
     reward: str
@@ -147,12 +196,15 @@ class Evaluation(_Answers):
     by: str | None
     groups: tuple[Group, ...]
     findings: tuple[Finding, ...]
+    model: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `leadline evaluate --json` prints."""
         groups = [{"name": group.name, **group._shared_keys()} for group in self.groups]
         about = {"behavior": self.behavior, "reward": self.reward, "level": self.level}
-        return json_object({**about, **self._shared_keys(), "by": self.by, "groups": groups}, self.findings)
+        return json_object(
+            {**about, **self._shared_keys(), "by": self.by, "groups": groups, "model": self.model}, self.findings
+        )
 
     def __repr__(self) -> str:
         from leadline.report.evaluation import evaluation_text

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -16,9 +16,9 @@ from leadline.core.words import counted
 from leadline.evaluation import diagnostics
 from leadline.evaluation.calibration import Constants, calibrated_depth, calibration
 from leadline.evaluation.curves import Curve
-from leadline.evaluation.depth import choose_depth, common_depth, shortest_depth
+from leadline.evaluation.depth import choose_depth, common_depth, lepski_depth, shortest_depth
 from leadline.evaluation.intervals import UNBOUNDED, Basis, usable
-from leadline.evaluation.results import Contrast, DepthRow, Estimate
+from leadline.evaluation.results import Contrast, DepthRow, Estimate, Lepski
 from leadline.evaluation.sample import Sample
 from leadline.evaluation.scan import scan
 from leadline.logs.ratios import Target
@@ -28,12 +28,16 @@ from leadline.logs.ratios import Target
 class Options:
     """Checked arguments. With `constants` intervals are bias-aware; `calibrated` needs them."""
 
-    calibrated: bool
+    method: str
     depth: int | None
     level: float
     constants: Constants | None
     action_overlap: float | None
     reward_range: tuple[float, float] | None
+
+    @property
+    def calibrated(self) -> bool:
+        return self.method == "calibrated"
 
 
 class WindowAnalysis:
@@ -55,16 +59,19 @@ class WindowAnalysis:
             for a, b in combinations(indices, 2)
         )
 
-    def findings(self) -> list[Finding]:
-        """What limits each answer."""
+    def findings(self, in_use: Sequence[bool] | None = None, unless_used: Sequence[str] = ()) -> list[Finding]:
+        """What limits each answer. Only the estimates, then contrasts, that are `in_use` keep `unless_used` codes."""
         cases = list(zip(self.estimates, self.levels, self.choices, strict=True))
-        findings = []
-        for target, case in zip(self.targets, cases, strict=True):
-            findings += diagnostics.check_answer(self.sample, target, *case) if target.supported else []
+        by_answer = [
+            diagnostics.check_answer(self.sample, target, *case) if target.supported else []
+            for target, case in zip(self.targets, cases, strict=True)
+        ]
         for contrast, members in zip(self.contrasts, combinations(range(len(cases)), 2), strict=True):
-            for index in self._moving(members):
-                findings += diagnostics.check_contrast(contrast, *cases[index])
-        return findings
+            by_answer.append(
+                [one for index in self.moving(members) for one in diagnostics.check_contrast(contrast, *cases[index])]
+            )
+        flagged = zip(by_answer, in_use or [True] * len(by_answer), strict=True)
+        return [one for findings, used in flagged for one in findings if used or one.code not in unless_used]
 
     def _estimate(self, index: int) -> Estimate:
         curve, windows, constants = self.levels[index], self.curves.windows, self.options.constants
@@ -81,11 +88,17 @@ class WindowAnalysis:
             guarantee = calibration(
                 self.sample.layout.rows, int(windows[depth]), depth, self._overlap(index), constants
             )
-        return Estimate(name=self.targets[index].name, by_depth=by_depth, calibration=guarantee, **answer)
+        estimate = Estimate(name=self.targets[index].name, by_depth=by_depth, calibration=guarantee, **answer)
+        choice = self.choices[index]
+        if not choice or constants or self.options.depth is not None or estimate.interval_depth is None:
+            return estimate
+        depth = lepski_depth(curve, choice.depth) if self.moving((index,)) else 0
+        value, (low, high) = float(curve.value[depth]), estimate.interval()
+        return replace(estimate, lepski=Lepski(depth, value, (min(low, value), max(high, value))))
 
     def _answer(self, members: tuple[int, ...], curve: Curve) -> dict[str, Any]:
         options, constants = self.options, self.options.constants
-        bias = constants.bias_bound(len(curve.value)) * len(self._moving(members)) if constants else 0 * curve.ess
+        bias = constants.bias_bound(len(curve.value)) * len(self.moving(members)) if constants else 0 * curve.ess
         interval_depth = self._interval_depth(members, curve, bias)
         depth = self._fixed_depth(members) if options.calibrated else interval_depth
         value = None if depth is None else self._value(members, curve, depth)
@@ -93,7 +106,7 @@ class WindowAnalysis:
             depth = interval_depth = None
         if interval_depth is not None and not (usable(curve)[interval_depth] and self.sample.spread.deviation):
             interval_depth = None
-        basis = Basis(bounds=self._bounds(members))
+        basis = Basis(bounds=self.bounds(members))
         if (at := interval_depth) is not None:
             basis = Basis(float(curve.value[at]), curve.error[at], curve.freedom[at], bias[at], basis.bounds, value)
         return {
@@ -107,7 +120,7 @@ class WindowAnalysis:
             "_basis": basis,
         }
 
-    def _moving(self, members: tuple[int, ...]) -> list[int]:
+    def moving(self, members: tuple[int, ...]) -> list[int]:
         """The members that differ from the behavior policy. Only they have a bias, or a say in the depth."""
         return [index for index in members if not self.targets[index].is_behavior]
 
@@ -126,12 +139,12 @@ class WindowAnalysis:
     def _interval_depth(self, members: tuple[int, ...], curve: Curve, bias: Floats) -> int | None:
         if self.options.depth is not None:
             return self.options.depth
-        if not self._moving(members):
+        if not self.moving(members):
             return 0
         if self.options.constants:
             return shortest_depth(curve, self.sample, bias, self.options.level)
-        choices = [choice for index in self._moving(members) if (choice := self.choices[index])]
-        return common_depth(choices) if len(choices) == len(self._moving(members)) else None
+        choices = [choice for index in self.moving(members) if (choice := self.choices[index])]
+        return common_depth(choices) if len(choices) == len(self.moving(members)) else None
 
     def _value(self, members: tuple[int, ...], curve: Curve, depth: int) -> float | None:
         if not all(self.targets[index].supported and self.levels[index].ess[0] for index in members):
@@ -142,16 +155,16 @@ class WindowAnalysis:
         first, *second = (np.clip(self.curves.plain(index, (low + high) / 2)[depth], low, high) for index in members)
         return known(first - sum(second))
 
-    def _bounds(self, members: tuple[int, ...]) -> tuple[float, float]:
+    def bounds(self, members: tuple[int, ...]) -> tuple[float, float]:
         low, high = self.options.reward_range or UNBOUNDED
         return (low, high) if len(members) == 1 else (low - high, high - low)
 
     def _assumes(self, members: tuple[int, ...], depth: int | None) -> str:
         constants = self.options.constants
         if depth is None:
-            bounded = math.isfinite(self._bounds(members)[0])
+            bounded = math.isfinite(self.bounds(members)[0])
             return "Only that rewards stay in their range." if bounded else "Nothing: the log supports no interval."
-        if not self._moving(members):
+        if not self.moving(members):
             return f"The log is in its steady state. {self.sample.independence}"
         if constants is None:
             reach = f"more than {counted(depth, 'row')} later" if depth else "of a later row"

@@ -31,6 +31,7 @@ class Target:
     is_behavior: bool
     supported: bool
     findings: tuple[Finding, ...]
+    taken_only: bool = False
 
 
 def weigh(log: Contents, policy: Policy, name: str) -> Target:
@@ -59,7 +60,9 @@ def weigh(log: Contents, policy: Policy, name: str) -> Target:
         findings.append(Finding("no-matching-action", "severe", f"{quoted(name)} cannot be estimated: {lack}.", remedy))
     is_behavior = supported and largest <= 1 + ROUNDING and ratios.min() >= 1 - ROUNDING
     overlap = max(largest, _possible_ratio(log, law), 1.0)
-    return Target(name, ratios, overlap, bool(is_behavior), bool(supported), tuple(findings))
+    return Target(
+        name, ratios, overlap, bool(is_behavior), bool(supported), tuple(findings), not isinstance(law, FullLaw)
+    )
 
 
 def _ratios(log: Contents, law: Law) -> Floats:

@@ -32,12 +32,15 @@ def evaluation_text(result: Evaluation) -> str:
         *groups,
         findings_text(result.findings),
         _assumptions([*result.targets, *result.contrasts]),
+        _listing("The model", model_sentences(result)),
+        _listing("Sensitivity", [sensitivity_sentence(pair) for pair in result.contrasts[:_MOST_VERDICTS]]),
         *map(_guarantee, result.targets),
         *map(_by_depth, result.targets),
         paragraph(
             "Depth k weighs each reward by its own action and the k before it; depth 0 is the usual short-run "
             "estimate. Deeper means less bias and more noise. 'ess' is the effective number of windows, and 'se' is "
             "unreliable where that is under 25. * marks the depth in use."
+            + (" 'model' is what the fitted models expect there." if result.model else "")
         ),
     )
 
@@ -68,7 +71,7 @@ def _verdicts(result: Evaluation) -> str:
     depths = {target.name: target.depth for target in result.targets}
     for contrast in result.contrasts if len(result.contrasts) <= _MOST_VERDICTS else ():
         low, high = contrast.interval()
-        if (low > 0 or high < 0) and shallow:
+        if (low > 0 or high < 0) and shallow and contrast.method == "window":
             lines.append(
                 f"At depth {contrast.depth}, {contrast.a} earns {'more' if low > 0 else 'less'} than {contrast.b}. "
                 "The long run may differ, even in sign: see the findings."
@@ -86,18 +89,50 @@ def _verdicts(result: Evaluation) -> str:
 
 def _assumptions(answers: Sequence[Estimate | Contrast]) -> str:
     """Each assumption once. Where only the depth differs, the table above has it."""
-    sentences: dict[str, None] = {}
-    with_interval = [answer for answer in answers if answer.interval_depth is not None]
-    for answer in with_interval:
-        sentences |= dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", answer.assumes))
+    with_interval = [answer for answer in answers if math.isfinite(answer.interval().width)]
+    sentences = dict.fromkeys(
+        part for answer in with_interval for part in re.split(r"(?<=\.) (?=[A-Z])", answer.assumes)
+    )
     about_depth = [sentence for sentence in sentences if sentence.startswith("The bias at depth")]
     if len(about_depth) > 1:
         general = "The bias at each depth shown is small: an action's effect on rewards fades within that many rows."
         sentences = dict.fromkeys(general if sentence in about_depth else sentence for sentence in sentences)
-    if not sentences:
-        return ""
-    heading = f"What the intervals ({with_interval[0].interval_kind}) assume"
-    return "\n".join([heading, *(paragraph(sentence, "  - ") for sentence in sentences)])
+    kinds = ", ".join(dict.fromkeys(answer.interval_kind for answer in with_interval))
+    return _listing(f"What the intervals ({kinds}) assume", list(sentences))
+
+
+def model_sentences(result: Evaluation) -> list[str]:
+    """What was fitted, and what it implies."""
+    if (model := result.model) is None:
+        return []
+    kinds = f", in {model['types']} types of unit" if model["types"] > 1 else ""
+    rows = "all" if model["rows"] == result.rows else "a sample of"
+    lines = [
+        f"The best fit to {rows} {model['rows']:,} rows has {counted(model['hidden_states'], 'hidden state')}{kinds}."
+    ]
+    for target in result.targets:
+        if target.model and target.method != "window":
+            use = (
+                ""
+                if target.depth is None
+                else f" Its value is the window's at depth {target.depth}, corrected by the model."
+            )
+            constants = f"mixing time {target.model.mixing_time:,.1f} and occupancy {target.model.occupancy:,.1f}"
+            lines.append(f"For {target.name} it implies {constants}. These are estimates, not bounds.{use}")
+    return lines
+
+
+def sensitivity_sentence(contrast: Contrast) -> str:
+    """What the sign needs, without any model."""
+    if (limit := contrast.sensitivity) is None:
+        return f"Windows alone do not settle the sign of {_name(contrast)}."
+    mixing = f"the mixing time is under {limit.mixing_time:.2g} rows, or " if limit.mixing_time else ""
+    occupancy = f"the occupancy is under {math.floor(limit.occupancy * 1000) / 1000:.3f}"
+    return f"Windows alone settle the sign of {_name(contrast)} if {mixing}{occupancy}."
+
+
+def _listing(heading: str, sentences: Sequence[str]) -> str:
+    return "\n".join([heading, *(paragraph(sentence, "  - ") for sentence in sentences)]) if sentences else ""
 
 
 def _guarantee(target: Estimate) -> str:
@@ -123,13 +158,22 @@ def _by_depth(target: Estimate) -> str:
         row for row in target.by_depth[: last + 1] if row.depth % step == 0 or row.depth in (1, target.depth, last)
     ]
     decimals = decimals_for(shown[0].se or 0)
-    rows = [["depth", "windows", "plain", "normalized", "se", "ess"]]
+    rows = [["depth", "windows", "plain", "normalized", "se", "ess", "model" if target.model else ""]]
     for row in shown:
         estimates = (number(value, decimals) for value in (row.plain, row.normalized, row.se))
+        expected = number(target.model.mean_by_depth[row.depth], decimals) if target.model else ""
         mark = "* " if row.depth == target.depth else ""
-        rows.append([f"{mark}{row.depth}", f"{row.windows:,}", *estimates, number(row.ess, 0 if row.ess >= 100 else 1)])
+        rows.append(
+            [
+                f"{mark}{row.depth}",
+                f"{row.windows:,}",
+                *estimates,
+                number(row.ess, 0 if row.ess >= 100 else 1),
+                expected,
+            ]
+        )
     return (
         safe(f"{target.name} by depth" + (" (--json has every depth)" if step > 1 else ""))
         + "\n"
-        + table(rows, "rrrrrr")
+        + table(rows, "rrrrrrr")
     )

@@ -1,0 +1,150 @@
+"""Several structures fitted to one log, and what they say together.
+
+Choosing one structure would hide the doubt about which is right, and that doubt is most of the bias of a latent fit.
+So each gets a weight from its penalized likelihood, softened by how far its size is from the best one's. A second, more
+lenient set of weights measures how much the structures that the log cannot rule out disagree.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.core.threads import map_in_threads
+from leadline.evaluation.latent.coding import coded
+from leadline.evaluation.latent.fitting import Fit, fit
+from leadline.evaluation.latent.model import Likelihood, Structure
+from leadline.evaluation.latent.states import Observed
+from leadline.evaluation.latent.values import chain_of, influence
+from leadline.evaluation.sample import FEWEST_UNITS, Sample
+
+_FOR_VALUE, _FOR_DOUBT = (
+    (1.5, 0.35),
+    (1.0, 1.0),
+)  # The cost of a parameter, and the softening for each one of difference.
+_NEGLIGIBLE = 0.01
+_ROWS_PER_PARAMETER = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What the fits say of one policy, or of a difference of two, in reward units.
+
+    `values` has each fit's figure. `influence` has the error's share for each cluster, `means` what the windows should
+    show at each depth, and `fading` the share of the way to the long run that is left at each depth.
+    """
+
+    value: float
+    values: Floats
+    influence: Floats
+    means: Floats
+    fading: Floats
+
+    def __sub__(self, other: "Forecast") -> "Forecast":
+        parts = (self.values - other.values, self.influence - other.influence, self.means - other.means)
+        return Forecast(self.value - other.value, *parts, np.maximum(self.fading, other.fading))
+
+
+class Ensemble:
+    """Rewards are standardized for the fit, so that shifting or scaling them changes nothing else."""
+
+    def __init__(self, observed: Observed, sample: Sample, structures: Sequence[Structure] | None = None) -> None:
+        self.observed, self._centre, self._scale = observed, sample.spread.mean, sample.spread.deviation
+        rewards = (observed.rewards - self._centre) / self._scale
+        states, actions = observed.behavior.shape
+        log = coded(observed.states, observed.actions, rewards, observed.run_edges, (states, actions))
+        likelihoods = [Likelihood(log, one) for one in structures or _structures(states, sample.layout.units)]
+        affordable = [one for one in likelihoods[2:] if len(one.prior) * _ROWS_PER_PARAMETER <= len(rewards)]
+        self.fits = map_in_threads(lambda one: fit(one, np.random.default_rng(0)), likelihoods[:2] + affordable)
+        self.weights, self.doubts = _weights(self.fits, *_FOR_VALUE), _weights(self.fits, *_FOR_DOUBT)
+        self.best = self.fits[int(self.weights.argmax())]
+        sizes = np.bincount(observed.clusters).astype(np.float64)
+        self.clusters = float(sizes.sum() ** 2 / (sizes @ sizes))
+
+    def only(self, index: int) -> None:
+        """Put all weight on one of the fits."""
+        self.weights = self.doubts = (np.arange(len(self.fits)) == index).astype(np.float64)
+        self.best = self.fits[index]
+
+    def value(self, policy: Floats) -> float:
+        """A policy's value alone, which is quick."""
+        values = (
+            weight * chain_of(one, policy).value for weight, one in zip(self.weights, self.fits, strict=True) if weight
+        )
+        return self._centre + self._scale * float(sum(values))
+
+    def forecast(self, policy: Floats, depths: int) -> Forecast:
+        chains = [chain_of(one, policy) for one in self.fits]
+        used = np.flatnonzero(self.weights).tolist()
+        rows = map_in_threads(lambda index: influence(self.fits[index], policy, chains[index]), used)
+        shares = np.array([np.bincount(self.observed.clusters, row) for row in rows])
+        # A fit that is not at a peak can show a wild error. It must not drown the others'.
+        sizes = np.sqrt(np.square(shares).sum(axis=1))
+        ceiling = 2.5 * np.quantile(sizes, 0.5, weights=self.weights[used], method="inverted_cdf")
+        shares *= np.minimum(ceiling / np.maximum(sizes, 1e-300), 1)[:, None]
+        means, distances = np.tensordot(self.weights[used], [chains[index].by_depth(depths) for index in used], 1)
+        values = self._centre + self._scale * np.array([chain.value for chain in chains])
+        return Forecast(
+            float(self.weights @ values),
+            values,
+            self._scale * self.weights[used] @ shares,
+            self._centre + self._scale * means,
+            distances / max(distances[0], 1e-12),
+        )
+
+    def error(self, forecast: Forecast) -> float:
+        """The standard error, clustered like the windows'."""
+        return math.sqrt(forecast.influence @ forecast.influence * self.clusters / max(self.clusters - 1, 1e-9))
+
+    def disagreement(self, forecast: Forecast) -> float:
+        return math.sqrt(self.doubts @ np.square(forecast.values - forecast.value))
+
+    def constants(self, policy: Floats) -> tuple[float, float]:
+        """The best fit's mixing time, from its slowest mode that fades, and its occupancy over states that matter."""
+        chain = chain_of(self.best, policy)
+        sizes = np.sort(np.abs(np.linalg.eigvals(chain.transition)))[: -self.best.likelihood.structure.types]
+        slowest = min(float(sizes.max(initial=0)), 1 - 1e-9)
+        matters = chain.settled >= min(0.01, chain.settled.max())
+        occupancy = float((chain.settled[matters] / np.maximum(chain.start[matters], 1e-12)).max())
+        return -1 / math.log(slowest) if slowest > 1e-12 else 0.0, max(occupancy, 1.0)
+
+    def as_model(self) -> dict[str, Any]:
+        """The best fit in the form of a model file. Full state x·K + h has observed state x."""
+        best, observed = self.best, self.observed
+        _, emit, move = best.likelihood.tables(best.parameters)
+        (states, actions), hidden = observed.behavior.shape, best.likelihood.structure.hidden
+        behavior = observed.behavior / observed.behavior.sum(axis=1, keepdims=True)
+        rewards = np.einsum("xabh,xab->xha", emit, best.likelihood.log.bin_means).reshape(-1, actions)
+        return {
+            "name": "fitted",
+            "hidden_states": hidden,
+            "types": best.likelihood.structure.types,
+            "rows": len(observed.rows),
+            "states": [
+                {"values": names, "available": bool(flag)}
+                for names, flag in zip(observed.names, observed.available, strict=True)
+            ],
+            "observed": np.repeat(np.arange(states), hidden).tolist(),
+            "transition": move.transpose(1, 0, 3, 2, 4).reshape(actions, states * hidden, -1).tolist(),
+            "reward_mean": (self._centre + self._scale * rewards).tolist(),
+            "behavior": behavior.tolist(),
+            "start": chain_of(best, behavior).start.tolist(),
+        }
+
+
+def _structures(states: int, units: int) -> list[Structure]:
+    plain = [Structure(levels) for levels in (1, 2, 3, 4, 6)]
+    coupled = [Structure(levels, coupled=True) for levels in (2, 3, 4, 6) if states > 1]
+    typed = [Structure(2, 2, states > 1), Structure(3, 2)] if units >= FEWEST_UNITS else []
+    return plain + coupled + typed
+
+
+def _weights(fits: Sequence[Fit], cost: float, softening: float) -> Floats:
+    sizes = np.array([one.free_parameters for one in fits])
+    scores = np.array([one.log_likelihood for one in fits]) - cost * sizes
+    weights = np.exp((scores - scores.max()) / np.maximum(softening * np.abs(sizes - sizes[scores.argmax()]), 1))
+    weights[weights < _NEGLIGIBLE] = 0
+    return weights / weights.sum()  # type: ignore[no-any-return]

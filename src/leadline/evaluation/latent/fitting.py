@@ -1,0 +1,88 @@
+"""Fitting one structure: EM with squared extrapolation (Varadhan and Roland's SQUAREM), from several starts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.evaluation.latent.model import Likelihood, Pass
+
+TINY = 1e-300
+STARTS, SCREENING, CYCLES = 3, 6, 40  # Each start gets a few cycles of three passes; the best one gets the rest.
+CONVERGED = 0.02  # The gain in log-likelihood over a cycle below which fitting stops.
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`objective` is the log-likelihood with the prior's imaginary rows."""
+
+    likelihood: Likelihood
+    parameters: Floats
+    last: Pass
+    objective: float
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(self.last.log_scale.sum())
+
+    @property
+    def free_parameters(self) -> float:
+        """Parameters count only as far as the log has rows for them."""
+        used = self.last.counts / (self.last.counts + 1)
+        return float(np.maximum(np.bincount(self.likelihood.groups, used) - 1, 0).sum())
+
+
+def fit(likelihood: Likelihood, rng: np.random.Generator) -> Fit:
+    if likelihood.structure.hidden == 1:
+        return _step(_at(likelihood, likelihood.normalized(likelihood.prior)))
+    screened = [_climb(_at(likelihood, _start(likelihood, rng, index)), SCREENING) for index in range(STARTS)]
+    return _climb(max(screened, key=lambda one: one.objective), CYCLES)
+
+
+def _start(likelihood: Likelihood, rng: np.random.Generator, index: int) -> Floats:
+    """Hidden states that last. In the first start they are ordered by reward; in the others they differ at random."""
+    parameters, hidden = likelihood.prior.copy(), likelihood.structure.hidden
+    _, emit, hidden_move, seen_move = likelihood.laws(parameters)
+    ranks = np.linspace(-1, 1, emit.shape[2])[:, None]
+    emit *= np.exp(
+        ranks * (np.linspace(-1.5, 1.5, hidden) if index == 0 else rng.normal(0, 1, (*emit.shape[:2], 1, hidden)))
+    )
+    hidden_move *= 1 + 4 * likelihood.structure.levels * np.eye(hidden)
+    for law in (emit, hidden_move, seen_move):
+        law *= np.exp(rng.normal(0, 0.1 if index == 0 else 0.3, law.shape))
+    return likelihood.normalized(parameters)
+
+
+def _at(likelihood: Likelihood, parameters: Floats) -> Fit:
+    last = likelihood.run(parameters)
+    return Fit(likelihood, parameters, last, float(last.log_scale.sum() + likelihood.prior @ np.log(parameters + TINY)))
+
+
+def _maximized(current: Fit) -> Floats:
+    return current.likelihood.normalized(current.last.counts + current.likelihood.prior)
+
+
+def _step(current: Fit) -> Fit:
+    return _at(current.likelihood, _maximized(current))
+
+
+def _climb(current: Fit, cycles: int) -> Fit:
+    """Two EM steps show a direction and its curvature. Leap along it, in square roots, if that gains."""
+    likelihood, longest = current.likelihood, 4.0
+    for _ in range(cycles):
+        once = _step(current)
+        twice = _maximized(once)
+        zero, one, two = np.sqrt([current.parameters, once.parameters, twice])
+        change, bend = one - zero, two - 2 * one + zero
+        weight = likelihood.totals(once.last.counts)
+        length = min(max(np.sqrt(weight @ change**2 / (weight @ bend**2 + TINY)), 1), longest)
+        leap = np.maximum(zero + 2 * length * change + length**2 * bend, two / 4) ** 2
+        landed = _step(_at(likelihood, likelihood.normalized(leap)))
+        if landed.objective >= once.objective:
+            longest *= 3 if length == longest else 1
+        else:
+            landed, longest = _at(likelihood, twice), max(length / 3, 1.5)
+        gain, current = landed.objective - current.objective, landed
+        if gain < CONVERGED:
+            break
+    return current

@@ -1,0 +1,134 @@
+"""The rows that a model is fitted to, their observed states, and the policies as tables on those states."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leadline.core.arrays import Bools, Floats, Ints
+from leadline.core.errors import InputError
+from leadline.core.words import counted, listed, quoted
+from leadline.evaluation.sample import Sample
+from leadline.logs.log import Contents
+from leadline.logs.ratios import Target
+from leadline.tables.labels import Labels, combine, labels
+from leadline.tables.numbers import numbers
+from leadline.tables.table import Table
+
+MOST_ROWS = 100_000  # Past this the fit takes a sample of runs. The windows still use every row.
+MOST_STATES, MOST_CELLS = 32, 96
+_PIECE = 2000
+_CATEGORIES, _BINS = 16, 4  # A numeric state column with more values than this is cut into so many bins.
+_FEWEST_ROWS, _ROWS_PER_CELL, _SHORTEST_RUN = 500, 30, 10
+
+
+class NoModel(Exception):
+    """Why a model cannot stand for this log or target. `confounded` marks a reason that the user can remove."""
+
+    def __init__(self, reason: str, remedy: str, *, confounded: bool = False) -> None:
+        super().__init__(reason)
+        self.reason, self.remedy, self.confounded = reason, remedy, confounded
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """`rows` indexes the log. Availability is part of the state, and an unavailable row has action 0.
+
+    `names[x]` gives each state column's value in state x, and `behavior[x, a]` the logging policy.
+    """
+
+    rows: Ints
+    run_edges: Ints
+    clusters: Ints
+    states: Ints
+    actions: Ints
+    rewards: Floats
+    names: tuple[dict[str, str], ...]
+    available: Bools
+    binned: tuple[str, ...]
+    behavior: Floats
+
+    def policy_of(self, target: Target) -> Floats:
+        """The target's probabilities by state. Where a rare state never shows its action, it follows behavior."""
+        remedy = "Add the columns that it looks at to --state."
+        if target.taken_only:
+            raise NoModel(f"{quoted(target.name)} gives only the logged action's probability", "Use treat: or table:.")
+        ratios = _by_cell(self.states, self.actions, target.ratios[self.rows], self.behavior.shape)
+        if ratios is None:
+            raise NoModel(
+                f"{quoted(target.name)} looks at something outside the modelled state", remedy, confounded=True
+            )
+        policy = ratios * self.behavior
+        lacking = np.maximum(1 - policy.sum(axis=1), 0)
+        if lacking[self.states].mean() > 0.01:
+            raise NoModel(f"{quoted(target.name)} takes actions that some states never show", "Use fewer states.")
+        policy += lacking[:, None] * self.behavior / self.behavior.sum(axis=1, keepdims=True)
+        return policy / policy.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def observe(log: Contents, sample: Sample) -> Observed:
+    """Raises `NoModel` if the log is too small for a model, or if one would be confounded."""
+    layout, size = sample.layout, len(log.setting.actions)
+    if sample.members < layout.rows:
+        raise NoModel("the group is a kind of row, not a set of units", "Use a --by column that is fixed in each unit.")
+    if sample.spread.count < _FEWEST_ROWS or not sample.spread.deviation:
+        raise NoModel(f"a model needs {_FEWEST_ROWS} rewards that vary", "Collect more rows.")
+    if layout.median_run < _SHORTEST_RUN:
+        raise NoModel(f"the median run is under {_SHORTEST_RUN} rows", "Long-run effects show only in longer runs.")
+    within, run_edges = _some_runs(sample)
+    rows = within if sample.rows is None else sample.rows[within]
+    table, available = log.setting.table.take(rows), log.actions[rows] >= 0
+    columns = {name: _state_column(table, name) for name in log.state_columns}
+    states, count = combine([*(coded.codes for coded, _ in columns.values()), available.astype(np.int8)])
+    if count > MOST_STATES or count * size > min(MOST_CELLS, len(rows) / _ROWS_PER_CELL):
+        cause = f"{counted(count, 'state')} and {counted(size, 'action')} are too many for a model of this log"
+        raise NoModel(cause, "Use fewer --state columns, or group their values.")
+    actions = np.maximum(log.actions[rows], 0)
+    behavior = _by_cell(states, actions, np.where(available, log.behavior.taken(log.actions)[rows], 1), (count, size))
+    if behavior is None or behavior.sum(axis=1).max() > 1.01:
+        seen = listed(log.behavior.columns) or "something"
+        reason = f"the behavior policy varies with {seen} within a modelled state, which would confound a fit"
+        raise NoModel(reason, "Add the columns that set its probabilities to --state.", confounded=True)
+    firsts = np.unique(states, return_index=True)[1]
+    names = tuple(
+        {name: (*coded.names, "")[coded.codes[row]] for name, (coded, _) in columns.items()} for row in firsts
+    )
+    clusters = np.searchsorted(sample.cluster_edges, within, side="right") - 1
+    binned = tuple(name for name, (_, was_binned) in columns.items() if was_binned)
+    return Observed(
+        rows, run_edges, clusters, states, actions, sample.rewards[within], names, available[firsts], binned, behavior
+    )
+
+
+def _some_runs(sample: Sample) -> tuple[Ints, Ints]:
+    """All rows, or pieces of runs drawn with a fixed seed; and the edges of the runs among them."""
+    layout = sample.layout
+    if layout.rows <= MOST_ROWS:
+        return np.arange(layout.rows), layout.run_edges
+    long = np.flatnonzero(np.diff(layout.run_edges) > _PIECE).tolist()
+    cuts = [np.arange(layout.run_edges[run], layout.run_edges[run + 1], _PIECE) for run in long]
+    edges = np.unique(np.concatenate([layout.run_edges, *cuts]))
+    order = np.random.default_rng(0).permutation(len(edges) - 1)
+    chosen = np.sort(order[: np.searchsorted(np.cumsum(np.diff(edges)[order]), MOST_ROWS, side="right")])
+    lengths = np.diff(edges)[chosen]
+    own = np.append(0, np.cumsum(lengths))
+    return np.arange(own[-1]) + np.repeat(edges[chosen] - own[:-1], lengths), own
+
+
+def _state_column(table: Table, name: str) -> tuple[Labels, bool]:
+    """The column's categories, and whether they are bins."""
+    if table.column(name).n_unique() > _CATEGORIES:
+        try:
+            values = numbers(table, name)
+        except InputError:
+            return labels(table, name), False
+        cuts = np.unique(np.quantile(values[~np.isnan(values)], np.arange(1, _BINS) / _BINS, method="inverted_cdf"))
+        names = (*(f"up to {cut:g}" for cut in cuts), f"above {cuts[-1]:g}")
+        return Labels(np.where(np.isnan(values), -1, np.searchsorted(cuts, values)), names), True
+    return labels(table, name), False
+
+
+def _by_cell(states: Ints, actions: Ints, values: Floats, shape: tuple[int, ...]) -> Floats | None:
+    """The value in each state and action, 0 where there is no row. None if it varies within a cell."""
+    table = np.zeros(shape)
+    table[states, actions] = values
+    return table if np.allclose(table[states, actions], values, rtol=1e-3, atol=1e-9) else None

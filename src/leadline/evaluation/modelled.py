@@ -1,0 +1,212 @@
+"""Methods `markov`, `latent` and `auto`: answers from fitted models, as far as the window estimates bear them out.
+
+A model's own standard error is too small a measure of its error. The interval adds three more parts in quadrature:
+
+- the disagreement between the structures that the log cannot rule out;
+- a share of how far the model extrapolates, from the immediate effect to the long run;
+- the error of the window estimate a few steps deep, since the windows check the model no more finely than that.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from leadline.core.arrays import first_true
+from leadline.core.findings import Finding
+from leadline.core.words import counted, quoted
+from leadline.evaluation.curves import Curve
+from leadline.evaluation.intervals import Basis
+from leadline.evaluation.latent.ensemble import Ensemble, Forecast
+from leadline.evaluation.latent.model import Structure
+from leadline.evaluation.latent.states import NoModel, observe
+from leadline.evaluation.results import Contrast, Estimate, Implied
+from leadline.evaluation.windows import WindowAnalysis
+from leadline.logs.log import Contents
+
+OWN_ERROR, DISAGREEMENT, EXTRAPOLATION, CHECK = 1.2, 1.4, 0.1, 1.5
+_CHECK_DROP = 3.6  # The check is at the depth where the effective size has fallen by this factor.
+_MISFIT = 3.3  # Standard errors between a window estimate and the model's figure for it.
+_FASTEST_FADING = 0.8  # The model's error is never taken to fade faster than this with depth.
+_WINDOW_GAIN = 6  # A corrected window replaces the model if its variance is this many times smaller.
+_BARELY_CHECKED = 2
+_DEPTH_FINDINGS = ("still-moving", "shallow-depth", "short-blocks")
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    """`depth` is that of the window which the model corrects, or None if the model stands alone."""
+
+    value: float
+    error: float
+    freedom: float
+    depth: int | None
+    misfit: int | None
+
+
+class ModelAnalysis:
+    """The window analysis of a sample, with each answer replaced where a model can give a better one."""
+
+    def __init__(self, log: Contents, windows: WindowAnalysis, method: str) -> None:
+        self.windows, self.method = windows, method
+        self.estimates, self.contrasts = windows.estimates, windows.contrasts
+        self.model: dict[str, Any] | None = None
+        self._findings: list[Finding] = []
+        targets = windows.targets
+        wanted = [index for index, target in enumerate(targets) if target.supported and windows.choices[index]]
+        if all(targets[index].is_behavior for index in wanted):
+            return
+        try:
+            observed = observe(log, windows.sample)
+        except NoModel as obstacle:
+            self._fall_back(obstacle)
+            return
+        policies = {}
+        for index in wanted:
+            try:
+                policies[index] = observed.policy_of(targets[index])
+            except NoModel as obstacle:
+                self._fall_back(obstacle)
+        if all(targets[index].is_behavior for index in policies):
+            return
+        self._ensemble = ensemble = Ensemble(
+            observed, windows.sample, [Structure(1), Structure(2)] if method == "markov" else None
+        )
+        if method == "markov":
+            self._check_markov()
+        self.model = ensemble.as_model()
+        forecasts = {
+            index: ensemble.forecast(policy, len(windows.curves.windows)) for index, policy in policies.items()
+        }
+        estimates = list(self.estimates)
+        for index, forecast in forecasts.items():
+            constants = ensemble.constants(policies[index])
+            implied = Implied(forecast.value, ensemble.error(forecast), tuple(forecast.means.tolist()), *constants)
+            changes = (
+                {}
+                if targets[index].is_behavior
+                else self._changes((index,), forecast, windows.levels[index], estimates[index])
+            )
+            estimates[index] = replace(estimates[index], model=implied, **changes)
+        self.estimates = tuple(estimates)
+        self.contrasts = tuple(
+            replace(pair, **self._changes((a, b), forecasts[a] - forecasts[b], windows.curves.difference(a, b), pair))
+            if a in forecasts and b in forecasts and windows.moving((a, b))
+            else pair
+            for pair, (a, b) in zip(self.contrasts, combinations(range(len(targets)), 2), strict=True)
+        )
+
+    def findings(self) -> list[Finding]:
+        """Its own, and the windows' except those about the depth of an answer that a model has replaced."""
+        return self._findings + self.windows.findings(
+            [answer.method == "window" for answer in (*self.estimates, *self.contrasts)], _DEPTH_FINDINGS
+        )
+
+    def _fall_back(self, obstacle: NoModel) -> None:
+        if obstacle.confounded or self.method != "auto":
+            message = f"No model is used, and windows answer instead: {obstacle.reason}."
+            self._findings.append(
+                Finding("no-model", "note" if self.method == "auto" else "warning", message, obstacle.remedy)
+            )
+
+    def _check_markov(self) -> None:
+        """Schwarz's criterion, between no hidden state and two."""
+        ensemble = self._ensemble
+        plain, hidden = ensemble.fits
+        gain, rows = hidden.log_likelihood - plain.log_likelihood, len(ensemble.observed.rows)
+        if gain > (hidden.free_parameters - plain.free_parameters) * math.log(rows) / 2:
+            message = (
+                f"The observed state is not the whole state: a hidden one raises the log-likelihood by {gain:,.0f}."
+            )
+            self._findings.append(
+                Finding("hidden-state", "severe", message, "Method 'markov' is biased here: use 'auto'.")
+            )
+        ensemble.only(0)
+
+    def _changes(
+        self, members: tuple[int, ...], forecast: Forecast, curve: Curve, window: Estimate | Contrast
+    ) -> dict[str, Any]:
+        """The fields of an answer that the model replaces. None, if `auto` is better served by the windows."""
+        verdict, sample = self._verdict(members, forecast, curve), self.windows.sample
+        basis = Basis(verdict.value, verdict.error, verdict.freedom, 0.0, self.windows.bounds(members))
+        low, high = basis.bounds
+        name = " minus ".join(quoted(self.windows.targets[index].name) for index in members)
+        if verdict.misfit is not None and len(members) == 1:
+            message = (
+                f"The model does not fit {name}: at depth {verdict.misfit} it expects "
+                f"{forecast.means[verdict.misfit]:.3g}, and the windows show {curve.value[verdict.misfit]:.3g}."
+            )
+            alone = verdict.depth is None
+            remedy = (
+                "Use method 'auto'."
+                if alone
+                else "The answer rests on the windows up to that depth, and on the model beyond."
+            )
+            self._findings.append(Finding("model-misfit", "severe" if alone else "warning", message, remedy))
+        settled = all(
+            (choice := self.windows.choices[i]) and choice.wanted <= choice.deepest
+            for i in self.windows.moving(members)
+        )
+        if verdict.freedom < 1 or (
+            self.method == "auto" and settled and window.interval().width <= basis.interval(window.level).width
+        ):
+            return {}
+        if len(members) == 1 and (choice := self.windows.choices[members[0]]) and choice.deepest <= _BARELY_CHECKED:
+            message = f"For {name} the windows reach only depth {choice.deepest}, so they barely check the model."
+            remedy = "Collect more rows, or choose a target that is closer to the behavior policy."
+            self._findings.append(Finding("unchecked-model", "warning", message, remedy))
+        if self.method == "markov":
+            rests_on = "The observed state is the whole state."
+        elif verdict.depth is None:
+            rests_on = (
+                "Models with a few hidden states, which the windows can check only a few rows deep, also hold beyond."
+            )
+        else:
+            rests_on = f"Models with a few hidden states get effects after {counted(verdict.depth, 'row')} about right."
+        return {
+            "method": "markov" if self.method == "markov" else "latent",
+            "depth": verdict.depth,
+            "value": min(max(verdict.value, low), high),
+            "interval_kind": "model-based",
+            "interval_depth": verdict.depth,
+            "assumes": f"{rests_on} The stated probabilities are right. {sample.independence}",
+            "_basis": replace(basis, centre=min(max(verdict.value, low), high)),
+        }
+
+    def _verdict(self, members: Sequence[int], forecast: Forecast, curve: Curve) -> _Verdict:
+        from scipy.special import ndtr, stdtrit
+
+        ensemble, windows = self._ensemble, self.windows
+        choices = [choice for index in windows.moving(tuple(members)) if (choice := windows.choices[index])]
+        depths = slice(min(choice.deepest for choice in choices) + 1)
+        own, freedom, error = ensemble.error(forecast), ensemble.clusters - 1, curve.error[depths]
+        sampled = len(ensemble.observed.rows) < windows.sample.layout.rows
+        gap = np.abs(curve.value - forecast.means)[depths]
+        # A model of all rows shares the windows' noise. One of a sample has noise of its own.
+        misfits = np.flatnonzero(gap > np.hypot(error, own * sampled) * stdtrit(curve.freedom[depths], ndtr(_MISFIT)))
+        misfit = int(misfits[-1]) if len(misfits) else None
+        if self.method == "markov":
+            return _Verdict(forecast.value, own, freedom, None, misfit)
+        parts = (
+            OWN_ERROR * own,
+            DISAGREEMENT * ensemble.disagreement(forecast),
+            EXTRAPOLATION * (forecast.value - forecast.means[0]),
+        )
+        variance = math.hypot(*parts, gap[misfits].max(initial=0)) ** 2
+        thinned = first_true(curve.ess[depths] <= curve.ess[0] / _CHECK_DROP)
+        check = (
+            CHECK * error[min(len(error) - 1 if thinned is None else thinned, *(choice.depth for choice in choices))]
+        )
+        fading = np.maximum(forecast.fading[depths], _FASTEST_FADING ** np.arange(len(error)))
+        corrected = error**2 + fading**2 * variance
+        corrected[: misfit or 0] = np.inf
+        depth = int(corrected.argmin())
+        if self.method == "auto" and (misfit is not None or corrected[depth] * _WINDOW_GAIN < variance):
+            value = curve.value[depth] + forecast.value - forecast.means[depth]
+            return _Verdict(
+                float(value), math.sqrt(corrected[depth] + check**2), min(freedom, curve.freedom[depth]), depth, misfit
+            )
+        return _Verdict(forecast.value, math.sqrt(variance + check**2), freedom, None, misfit)
