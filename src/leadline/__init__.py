@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from leadline.core.findings import Finding
     from leadline.evaluation.evaluate import evaluate
     from leadline.evaluation.intervals import Interval
+    from leadline.evaluation.learn import Learned, learn
     from leadline.evaluation.results import Contrast, Estimate, Evaluation
     from leadline.frames.anchors import Anchor, Coordinate, Measurement, Probe, Projection
     from leadline.frames.evidence import Transition
@@ -44,6 +45,7 @@ __all__ = [
     "InputError",
     "Interval",
     "Landmarks",
+    "Learned",
     "Localizer",
     "Log",
     "Maps",
@@ -57,6 +59,7 @@ __all__ = [
     "Truth",
     "World",
     "evaluate",
+    "learn",
     "make_world",
     "read_log",
     "rollout",
@@ -71,6 +74,7 @@ _HOMES = {
     "core.findings": ("Finding",),
     "evaluation.evaluate": ("evaluate",),
     "evaluation.intervals": ("Interval",),
+    "evaluation.learn": ("Learned", "learn"),
     "evaluation.results": ("Contrast", "Estimate", "Evaluation"),
     "frames.anchors": ("Anchor", "Coordinate", "Measurement", "Probe", "Projection"),
     "frames.evidence": ("Transition",),

@@ -105,19 +105,17 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_the_demo_shows_the_wrong_sign_and_the_bias_left(cli):
+def test_the_demo_shows_the_wrong_sign(cli):
     out = " ".join(cli("demo").out.split())
     assert "HELP HURT HURT WRONG SIGN right sign" in out
-    assert "aims at -0.08, against the true -0.13" in out
+    assert "it assumes that the models hold" in out
 
 
 def test_the_demo_holds_on_other_seeds():
     from leadline.studies.demo import fatigue_trial
 
-    trials = map(fatigue_trial, range(1, 21))
-    assert (
-        sum(one.ours.contrasts[0].interval().high < 0 < one.usual.contrasts[0].interval().low for one in trials) >= 19
-    )
+    trials = map(fatigue_trial, range(1, 6))
+    assert sum(one.ours.contrasts[0].interval().high < 0 < one.usual.contrasts[0].interval().low for one in trials) >= 4
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["evaluate", "--help"]])

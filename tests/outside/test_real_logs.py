@@ -61,3 +61,10 @@ def test_reference_files_load_as_models(shared):
         truth = ll.truth(path)
         for key, value in json.loads(path.read_text())["exact"].items():
             np.testing.assert_allclose(getattr(truth, key), value, rtol=0, atol=1e-9)
+
+
+def test_heartsteps_by_default_shows_no_effect(heartsteps):
+    answer = heartsteps("--available", "avail", "--reward", "log_steps", "--state", "place", "--json").json
+    low, high = answer["contrasts"][0]["interval"]
+    assert low < 0 < high
+    assert high - low >= 0.2

@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 from leadline import __version__
 from leadline.cli.demo import demo
 from leadline.cli.evaluate import evaluate
+from leadline.cli.learn import learn
 from leadline.cli.output import print_error
 from leadline.cli.rollout import rollout
 from leadline.cli.simulate import simulate
@@ -25,6 +26,7 @@ app = App(
 )
 app.command(demo)
 app.command(evaluate)
+app.command(learn)
 app.command(rollout)
 app.command(simulate)
 app.command(truth)

@@ -105,7 +105,7 @@ def subgroups(log: Contents, by: str) -> dict[str, Sample]:
         member = coded.codes == code
         if member.any():
             units = np.flatnonzero(np.logical_or.reduceat(member, layout.unit_edges[:-1]))
-            own_layout, rows = layout.of_units(units)
+            rows = layout.rows_of(units)
             rewards = np.where(member[rows], log.rewards[rows], np.nan)
-            samples[name] = Sample(own_layout, rewards, int(np.count_nonzero(member)), rows)
+            samples[name] = Sample(layout.of_rows(rows), rewards, int(np.count_nonzero(member)), rows)
     return samples

@@ -1,6 +1,6 @@
 """What a policy says about each row of a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,6 +71,10 @@ class FullLaw:
         """One action's probability by row. It has length 1 if it is the same in all."""
         return self.matrix[:, action] if self.index is None else self.matrix[:, action][self.index]
 
+    def on_rows(self, rows: Ints) -> "FullLaw":
+        """The law on some of the table's rows."""
+        return self if self.is_constant else replace(self, index=rows if self.index is None else self.index[rows])
+
     def by_row(self, rows: int) -> Floats:
         """Every action's probability in each of the table's rows."""
         return (
@@ -94,6 +98,9 @@ class TakenLaw:
     unknown: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+
+    def on_rows(self, rows: Ints) -> "TakenLaw":
+        return self if len(self.probability) == 1 else replace(self, probability=self.probability[rows])
 
     def taken(self, actions: Ints) -> Floats:
         return np.broadcast_to(self.probability, actions.shape)

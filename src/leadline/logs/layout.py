@@ -56,15 +56,22 @@ class Layout:
     def longest_run(self) -> int:
         return int(np.diff(self.run_edges).max())
 
-    def of_units(self, units: Ints) -> tuple["Layout", Ints]:
-        """The layout of some of the units, given in order, and their rows."""
-        starts, lengths = self.unit_edges[units], self.unit_edges[units + 1] - self.unit_edges[units]
-        unit_edges = np.concatenate([[0], np.cumsum(lengths)])
-        rows = np.arange(unit_edges[-1]) + np.repeat(starts - unit_edges[:-1], lengths)
-        begins = np.zeros(self.rows, dtype=bool)
-        begins[self.run_edges[:-1]] = True
-        entry_times = None if self.entry_times is None else self.entry_times[units]
-        return Layout(unit_edges, np.append(np.flatnonzero(begins[rows]), len(rows)), entry_times), rows
+    def rows_of(self, units: Ints) -> Ints:
+        """The rows of some of the units, given in order."""
+        return spans(self.unit_edges[units], self.unit_edges[units + 1])
+
+    def of_rows(self, rows: Ints) -> "Layout":
+        """The layout of some of the rows, given in order. A row that is left out ends a run."""
+        unit, run = (np.searchsorted(edges, rows, side="right") - 1 for edges in (self.unit_edges, self.run_edges))
+        unit_edges = _edges(np.diff(unit) > 0)
+        entry_times = None if self.entry_times is None else self.entry_times[unit[unit_edges[:-1]]]
+        return Layout(unit_edges, _edges((np.diff(run) > 0) | (np.diff(rows) > 1)), entry_times)
+
+
+def spans(starts: Ints, stops: Ints) -> Ints:
+    """The numbers from each start up to its stop, one stretch after another."""
+    ends = np.cumsum(stops - starts)
+    return np.arange(ends[-1]) + np.repeat(stops - ends, stops - starts)
 
 
 def arrange(table: Table, unit: str | None, time: str | None, max_gap: Gap | None) -> tuple[Table, Layout]:

@@ -77,6 +77,27 @@ def contents_of(log: Log) -> Contents:
     return log._contents
 
 
+def part_of(log: Log, rows: Ints) -> Log:
+    """Some of a log's rows, given in order, as a log with the same findings."""
+    whole = contents_of(log)
+    available = whole.setting.available
+    setting = replace(
+        whole.setting, table=whole.setting.table.take(rows), available=None if available is None else available[rows]
+    )
+    layout, behavior = whole.layout.of_rows(rows), whole.behavior.on_rows(rows)
+    return Log(
+        replace(
+            whole,
+            setting=setting,
+            layout=layout,
+            actions=whole.actions[rows],
+            rewards=whole.rewards[rows],
+            behavior=behavior,
+        ),
+        log.findings,
+    )
+
+
 def read_log(
     source: object,
     *,

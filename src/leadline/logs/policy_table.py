@@ -1,7 +1,6 @@
 """A policy written as a table: state columns, `action` and `probability`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -61,9 +60,9 @@ class PolicyTable:
         return position[cells[known:]]
 
 
-def read_policy_table(path: str | Path) -> PolicyTable:
+def read_policy_table(source: object) -> PolicyTable:
     """Read and check a table. An action left out of a state has probability 0."""
-    table = read_table(path)
+    table = read_table(source)
     action, probability = table.require("action", _FORM), table.require("probability", _FORM)
     names = [name for name in table.names if name and name not in (action, probability)]
     states = {name: labels(table, name) for name in names if not name.startswith("Unnamed: ")}

@@ -5,7 +5,7 @@ from typing import Any
 from leadline.core.schema import json_object
 from leadline.evaluation.results import Evaluation
 from leadline.report.text import paragraph, sections, table
-from leadline.studies.demo import DEPTH, RATE, STEPS, TARGETS, UNITS, FatigueTrial
+from leadline.studies.demo import RATE, STEPS, TARGETS, UNITS, FatigueTrial
 from leadline.worlds.rollout import Rollout
 
 
@@ -18,7 +18,6 @@ def demo_object(trial: FatigueTrial, deployment: Rollout) -> dict[str, Any]:
     body = {
         "rows": trial.ours.rows,
         "units": trial.ours.units,
-        "depth": DEPTH,
         "usual": column(_values(trial.usual)),
         "leadline": column(_values(trial.ours)),
         "truth": column(_true_values(trial)),
@@ -56,18 +55,17 @@ def _deployment_text(deployment: Rollout) -> str:
 
 
 def _trial_text(trial: FatigueTrial) -> str:
-    """The story, the table, and what is left of the bias."""
+    """The story, the table, and what the answer rests on."""
     usual, ours, true = columns = _values(trial.usual), _values(trial.ours), _true_values(trial)
     names = ("always remind", "never remind", "always minus never")
     intervals = (result.contrasts[0].interval() for result in (trial.usual, trial.ours))
     rows = [
-        ["mean reward", "usual (depth 0)", f"leadline (depth {DEPTH})", "truth"],
+        ["mean reward", "usual (depth 0)", "leadline", "truth"],
         *([name, *(f"{column[row]:+.3f}" for column in columns)] for row, name in enumerate(names)),
         ["  95% interval", *(f"{low:+.3f} to {high:+.3f}" for low, high in intervals), ""],
         ["so reminders", *("HELP" if column[2] > 0 else "HURT" for column in columns)],
         ["", *("right sign" if column[2] * true[2] > 0 else "WRONG SIGN" for column in (usual, ours)), ""],
     ]
-    aim = trial.truths[0].mean_by_depth[DEPTH] - trial.truths[1].mean_by_depth[DEPTH]
     return sections(
         "1. Should an app always send its reminder, or never?",
         paragraph(
@@ -76,13 +74,9 @@ def _trial_text(trial: FatigueTrial) -> str:
         ),
         table(rows, "lrrr"),
         paragraph(
-            "The usual analysis credits each reward to the last action only, so it misses the fatigue. leadline also "
-            f"weighs the {DEPTH} actions before it."
-        ),
-        paragraph(
-            f"Some bias remains, and the interval does not allow for it: fatigue outlasts {DEPTH} steps, so this depth "
-            f"aims at {aim:+.2f}, against the true {true[2]:+.2f}. Going deeper takes still more rows than these "
-            f"{trial.ours.rows:,}."
+            "The usual analysis credits each reward to the last action only, so it misses the fatigue. leadline fits "
+            "models with hidden states, and checks them against estimates that weigh the last few actions. Its "
+            "interval is wider because the long run is harder to know, and it assumes that the models hold."
         ),
         "On your own log:\n"
         "  leadline evaluate trial.csv --unit user --time day --action sent --reward steps \\\n"

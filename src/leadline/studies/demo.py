@@ -10,14 +10,14 @@ from leadline.frames.anchors import Coordinate
 from leadline.logs.log import read_log
 from leadline.worlds.rollout import Rollout, rollout
 
-UNITS, STEPS, DEPTH = 1000, 1000, 8
+UNITS, STEPS = 100, 300
 RATE = 0.05
 TARGETS = ("always:1", "always:0")
 
 
 @dataclass(frozen=True)
 class FatigueTrial:
-    """One simulated trial, analysed at depth 0 and at `DEPTH`, and the truth for each target."""
+    """One simulated trial, analysed at depth 0 and by method `auto`, and the truth for each target."""
 
     seed: int
     usual: Evaluation
@@ -28,8 +28,8 @@ class FatigueTrial:
 def fatigue_trial(seed: int) -> FatigueTrial:
     """Treating helps at once and tires people out. Always against never treating, from a log of coin flips."""
     log = read_log(simulate("fatigue", steps=STEPS, units=UNITS, rng=seed), behavior="treat:0.5")
-    usual, ours = (evaluate(log, TARGETS, method="window", depth=depth) for depth in (0, DEPTH))
-    return FatigueTrial(seed, usual, ours, tuple(truth("fatigue", target, depth=DEPTH) for target in TARGETS))
+    usual, ours = evaluate(log, TARGETS, method="window", depth=0), evaluate(log, TARGETS)
+    return FatigueTrial(seed, usual, ours, tuple(truth("fatigue", target) for target in TARGETS))
 
 
 def shifted_torus(seed: int) -> Rollout:

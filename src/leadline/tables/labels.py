@@ -106,4 +106,4 @@ def _from_small_numbers(values: Ints, low: int, high: int) -> Labels:
 
 
 def _loose(text: str) -> str:
-    return _TRUTH.get(text.casefold(), text.casefold().replace(",", "."))
+    return _TRUTH.get(text.casefold(), text.casefold().removeprefix("'").replace(",", "."))

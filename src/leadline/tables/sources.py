@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from leadline.core.words import counted, quoted
 from leadline.tables.delimited import read_delimited
 from leadline.tables.table import Source, Table
 
+_FORMULA = r"^([=+@\t\r]|-.*[^\d.])"
 _IN_MEMORY = "Input"
 
 
@@ -45,7 +47,13 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
         if path.suffix.lower() == ".parquet":
             frame.write_parquet(stream)
         else:
-            frame.write_csv(stream)
+            _as_text(frame).write_csv(stream)
+
+
+def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """An apostrophe before text that a spreadsheet would run as a formula. Names and labels still match through it."""
+    guarded = frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+    return guarded.rename(lambda name: re.sub(_FORMULA, r"'\1", name))
 
 
 def check_table_name(path: Path) -> None:

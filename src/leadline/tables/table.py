@@ -102,4 +102,4 @@ class Table:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFC", name).strip().removeprefix("'").casefold())

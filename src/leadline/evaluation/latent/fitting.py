@@ -1,6 +1,7 @@
 """Fitting one structure: EM with squared extrapolation (Varadhan and Roland's SQUAREM), from several starts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,13 @@ class Fit:
     @property
     def log_likelihood(self) -> float:
         return float(self.last.log_scale.sum())
+
+    @cached_property
+    def logged_law(self) -> Floats:
+        """The share of the log's rows in each (x, h)."""
+        log = self.likelihood.log
+        rows = np.column_stack([np.bincount(log.states, column, log.shape[0]) for column in self.last.posterior.T])
+        return rows.ravel() / len(log.states)
 
     @property
     def free_parameters(self) -> float:

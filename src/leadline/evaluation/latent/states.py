@@ -8,6 +8,7 @@ from leadline.core.arrays import Bools, Floats, Ints
 from leadline.core.errors import InputError
 from leadline.core.words import counted, listed, quoted
 from leadline.evaluation.sample import Sample
+from leadline.logs.layout import spans
 from leadline.logs.log import Contents
 from leadline.logs.ratios import Target
 from leadline.tables.labels import Labels, combine, labels
@@ -109,9 +110,7 @@ def _some_runs(sample: Sample) -> tuple[Ints, Ints]:
     edges = np.unique(np.concatenate([layout.run_edges, *cuts]))
     order = np.random.default_rng(0).permutation(len(edges) - 1)
     chosen = np.sort(order[: np.searchsorted(np.cumsum(np.diff(edges)[order]), MOST_ROWS, side="right")])
-    lengths = np.diff(edges)[chosen]
-    own = np.append(0, np.cumsum(lengths))
-    return np.arange(own[-1]) + np.repeat(edges[chosen] - own[:-1], lengths), own
+    return spans(edges[chosen], edges[chosen + 1]), np.append(0, np.cumsum(np.diff(edges)[chosen]))
 
 
 def _state_column(table: Table, name: str) -> tuple[Labels, bool]:

@@ -47,10 +47,7 @@ class Chain:
 def chain_of(fit: Fit, policy: Floats) -> Chain:
     """`policy[x, a]` on the fitted model."""
     log, (_, emit, move) = fit.likelihood.log, fit.likelihood.tables(fit.parameters)
-    start: Floats = np.column_stack(
-        [np.bincount(log.states, column, log.shape[0]).astype(np.float64) for column in fit.last.posterior.T]
-    ).ravel()
-    start = start / start.sum()
+    start = fit.logged_law
     transition = np.einsum("xa,xayij->xiyj", policy, move).reshape(len(start), -1)
     reward = np.einsum("xa,xabh,xab->xh", policy, emit, log.bin_means).ravel()
     settled = np.linalg.solve(np.eye(len(start)) - DISCOUNT * transition.T, start)

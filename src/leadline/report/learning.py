@@ -1,0 +1,25 @@
+"""A learned policy as text."""
+
+from leadline.core.words import counted
+from leadline.evaluation.learn import Learned
+from leadline.report.text import decimals_for, findings_text, number, paragraph, sections, table
+
+
+def learned_text(learned: Learned, out: str) -> str:
+    """The policy, and what it earns on the held-out rows."""
+    policy, result = learned.policy, learned.held_out
+    rules = [[*cells, f"{chance:.3g}"] for *cells, chance in policy.rows()]
+    rows = [["policy", "value", f"{100 * result.level:g}% interval"]]
+    gain = result.contrasts[0]
+    for name, answer in (("learned", result["learned"]), ("behavior", result["behavior"]), ("gain", gain)):
+        low, high = answer.interval()
+        decimals = decimals_for((high - low) / 2)
+        rows.append([name, number(answer.value, decimals), f"{number(low, decimals)} to {number(high, decimals)}"])
+    return sections(
+        paragraph(f"The policy chosen on {counted(learned.chosen_on, 'row')}, written to {out}:"),
+        table([policy.columns, *rules], "l" * (policy.width - 1) + "r"),
+        paragraph(f"Its long-run mean of {result.reward}, from the {counted(result.rows, 'row')} that were held out:"),
+        table(rows, "lrr"),
+        findings_text(learned.findings),
+        paragraph(f"The gain's interval assumes: {gain.assumes}"),
+    )

@@ -1,0 +1,176 @@
+"""The fitted models against brute force, and the methods that use them."""
+
+import math
+from itertools import product
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import at_least, codes, finding, run, trial
+
+import leadline as ll
+from leadline.evaluation import modelled
+from leadline.evaluation.latent import ensemble, states
+from leadline.evaluation.latent.coding import coded
+from leadline.evaluation.latent.model import Likelihood, Structure
+
+FATIGUE = ll.simulate("fatigue", steps=8000, rng=0)
+BOTH = ["always:1", "always:0"]
+
+
+def auto(columns, target="always:1", behavior="treat:0.5", **options):
+    return run(columns, target, behavior, **{"method": "auto", **options})
+
+
+@pytest.mark.parametrize("structure", [Structure(1), Structure(3), Structure(2, coupled=True), Structure(1, types=2)])
+def test_forward_backward_matches_enumeration(structure):
+    seen, actions, edges = np.array([0, 1, 1, 0, 1, 0]), np.array([1, 0, 1, 1, 0, 0]), np.array([0, 4, 5, 6])
+    rewards = np.array([0, 1, np.nan, 1, 0, 1])
+    likelihood = Likelihood(coded(seen, actions, rewards, edges, (2, 2)), structure)
+    parameters = likelihood.normalized(
+        likelihood.prior * np.random.default_rng(0).uniform(0.2, 1, len(likelihood.prior))
+    )
+    first, emit, move = tables = likelihood.tables(parameters)
+    counts, total = [np.zeros(table.shape) for table in tables], 0
+    for path in product(range(structure.hidden), repeat=6):
+        cells = [(0, (seen[t], path[t])) for t in edges[:-1]]
+        cells += [(1, (seen[t], actions[t], int(rewards[t]), path[t])) for t in range(6) if t != 2]
+        cells += [(2, (seen[t], actions[t], seen[t + 1], path[t], path[t + 1])) for t in range(3)]
+        chance = math.prod((first, emit, move)[table][cell] for table, cell in cells)
+        total += chance
+        for table, cell in cells:
+            counts[table][cell] += chance
+    result = likelihood.run(parameters)
+    assert result.log_scale.sum() == pytest.approx(math.log(total))
+    np.testing.assert_allclose(result.counts, likelihood.gathered(type(tables)(*counts)) / total, atol=1e-12)
+
+
+def test_auto_is_sharp_and_covers_where_depth_zero_is_far_off():
+    value, rng = ll.truth("fatigue").value, np.random.default_rng(1)
+    results = [auto(ll.simulate("fatigue", steps=5000, rng=rng)) for _ in range(12)]
+    assert np.sqrt(np.mean([(result.value - value) ** 2 for result in results])) < 0.07  # Depth 0 is off by 0.24.
+    assert at_least(np.mean([value in result.interval() for result in results]), 12)
+    assert {result.targets[0].interval_kind for result in results} == {"model-based"}
+
+
+def test_the_models_own_error_matches_its_spread():
+    rng = np.random.default_rng(0)
+    fits = [
+        auto(ll.simulate("random-a", steps=3000, rng=rng), "rule:state == 1", "taken:probability", method="markov")
+        for _ in range(60)
+    ]
+    values, errors = np.transpose([(fit.targets[0].model.value, fit.targets[0].model.se) for fit in fits])
+    assert np.std(values, ddof=1) / errors.mean() == pytest.approx(1, abs=0.3)
+
+
+def test_markov_is_right_without_hidden_state_and_says_when_there_is_some():
+    model = {
+        "transition": [[[0.9, 0.1], [0.3, 0.7]], [[0.6, 0.4], [0.05, 0.95]]],
+        "reward_mean": [[0.5, 0.7], [-0.5, -0.3]],
+    }
+    model |= {"observed": [0, 1], "behavior": [[0.5, 0.5]] * 2, "reward_noise": {"kind": "normal", "sd": 0.3}}
+    result = auto(ll.simulate(model, steps=10_000, rng=0), method="markov")
+    assert ll.truth(model, "always:1").value in result.interval(0.999)
+    assert (result.interval().width < 0.1, codes(result)) == (True, set())
+    assert {"hidden-state", "model-misfit"} <= codes(auto(FATIGUE, method="markov"), "severe")
+
+
+def test_auto_falls_back_when_the_windows_refute_the_model(monkeypatch):
+    monkeypatch.setattr(ensemble, "_structures", lambda states, units: [Structure(1)])
+    log, value = ll.simulate("fatigue", steps=30_000, rng=0), ll.truth("fatigue").value
+    alone, checked = auto(log, method="latent"), auto(log)
+    assert (alone.value - value > 0.2, "model-misfit" in codes(alone, "severe")) == (True, True)
+    assert (value in checked.interval(), checked.depth > 3, codes(checked, "severe")) == (True, True, set())
+    monkeypatch.setattr(modelled, "_MISFIT", 8.2)
+    assert auto(log).depth < checked.depth
+
+
+def test_the_fitted_model_is_a_model():
+    result = auto(FATIGUE)
+    implied = result.targets[0].model
+    assert ll.truth(result.model, "always:1").value == pytest.approx(result.value, abs=0.02)
+    assert implied.mean_by_depth[0] == pytest.approx(result.by_depth[0].normalized, abs=0.01)
+    assert (implied.mixing_time, implied.occupancy) == pytest.approx((3, 3.3), rel=0.5)
+
+
+def test_shift_scale_repeat_and_the_behavior_policy():
+    base = auto(FATIGUE, [*BOTH, "behavior"])
+    moved = auto(FATIGUE.with_columns(reward=100 + 7 * pl.col("reward")), [*BOTH, "behavior"])
+    assert base.to_dict() == auto(FATIGUE, [*BOTH, "behavior"]).to_dict()
+    assert base["behavior"].value == pytest.approx(FATIGUE["reward"].mean())
+    assert moved["always:1"].value == pytest.approx(100 + 7 * base["always:1"].value, abs=1e-4)
+    assert moved.contrasts[0].interval().width == pytest.approx(7 * base.contrasts[0].interval().width, rel=0.01)
+    assert base.contrasts[0].value == pytest.approx(base["always:1"].value - base["always:0"].value)
+
+
+@pytest.mark.parametrize(("target", "behavior"), [("rule:other", "treat:0.5"), ("always:1", "treat:p")])
+def test_a_policy_that_looks_outside_the_state_gets_windows(target, behavior):
+    columns, rng = trial(), np.random.default_rng(1)
+    columns["other"] = rng.random(3000) < 0.5
+    columns["p"] = np.where(columns["other"] & (behavior == "treat:p"), 0.7, 0.5)
+    columns["action"] = rng.random(3000) < columns["p"]
+    result = auto(columns, target, behavior)
+    assert (result.targets[0].method, result.model) == ("window", None)
+    assert "--state" in finding(result, "no-model").remedy
+    log = ll.read_log(columns, behavior=behavior, state=["state", "other"])
+    assert ll.evaluate(log, target, method="latent").targets[0].method == "latent"
+
+
+def test_availability_gaps_missing_rewards_and_a_continuous_state():
+    columns, rng = trial(40, 150), np.random.default_rng(1)
+    columns["available"] = rng.random(6000) < 0.7
+    columns["action"] *= columns["available"]
+    columns["reward"] = np.where(rng.random(6000) < 0.03, np.nan, columns["action"] + rng.normal(size=6000))
+    result = auto(
+        columns | {"state": rng.random(6000), "time": columns["time"] + (columns["time"] > 70)}, method="latent"
+    )
+    assert 0.7 in result.interval()
+    assert len(result.model["states"]) == 8
+
+
+def test_a_long_log_is_fitted_on_a_sample(monkeypatch):
+    monkeypatch.setattr(states, "MOST_ROWS", 6000)
+    result = auto(ll.simulate("fatigue", steps=60_000, rng=0))
+    assert (result.model["rows"], result.by_depth[0].windows) == (6000, 60_000)
+    assert ll.truth("fatigue").value in result.interval()
+
+
+def test_a_model_that_the_windows_barely_check():
+    assert "unchecked-model" in codes(auto(trial(treat=0.1), behavior="treat:0.1", method="latent"))
+
+
+def test_lepski_is_shallower_and_keeps_the_honest_interval():
+    estimate = run(FATIGUE).targets[0]
+    assert 0 < estimate.lepski.depth < estimate.depth
+    assert estimate.lepski.value == estimate.by_depth[estimate.lepski.depth].normalized
+    assert (
+        estimate.lepski.interval[0] <= estimate.interval().low < estimate.interval().high <= estimate.lepski.interval[1]
+    )
+
+
+def test_sensitivity_marks_where_the_sign_stops_being_settled():
+    columns = trial(100, 200)
+    columns["reward"] = np.clip(columns["reward"], 0, 1)
+    limit = run(columns, BOTH, reward_range=(0, 1)).contrasts[0].sensitivity
+
+    def settled(**constants):
+        return run(columns, BOTH, reward_range=(0, 1), **constants).contrasts[0].interval().low > 0
+
+    assert (settled(mixing_time=0.99 * limit.mixing_time), settled(mixing_time=1.3 * limit.mixing_time)) == (
+        True,
+        False,
+    )
+    assert [settled(mixing_time=1e9, occupancy=factor * limit.occupancy) for factor in (0.999, 1.05)] == [True, False]
+    assert run(trial() | {"reward": np.random.default_rng(5).random(3000)}, BOTH).contrasts[0].sensitivity is None
+
+
+def test_adjusting_narrows_a_contrast_and_leaves_the_values():
+    columns = trial(200, 20)
+    columns["age"] = np.random.default_rng(1).normal(50, 10, 200)[columns["unit"]]
+    columns["reward"] += columns["age"] / 2
+    plain, adjusted = (run(columns, BOTH, depth=1, adjust=adjust) for adjust in ((), "age"))
+    assert adjusted.targets == plain.targets
+    assert adjusted.contrasts[0].interval().width < plain.contrasts[0].interval().width / 3
+    assert 1 in adjusted.contrasts[0].interval()
+    with pytest.raises(ll.InputError, match="changes within a unit"):
+        run(columns, BOTH, adjust="state")
