@@ -82,7 +82,7 @@ def test_auto_falls_back_when_the_windows_refute_the_model(monkeypatch):
     assert (alone.value - value > 0.2, "model-misfit" in codes(alone, "severe")) == (True, True)
     assert (value in checked.interval(), checked.depth > 3, codes(checked, "severe")) == (True, True, set())
     monkeypatch.setattr(modelled, "_MISFIT", 8.2)
-    assert auto(log).depth < checked.depth
+    assert auto(log).value == alone.value  # Without the check, nothing would have caught it.
 
 
 def test_the_fitted_model_is_a_model():

@@ -106,11 +106,10 @@ class ModelAnalysis:
         )
 
     def _fall_back(self, obstacle: NoModel) -> None:
-        if obstacle.confounded or self.method != "auto":
-            message = f"No model is used, and windows answer instead: {obstacle.reason}."
-            self._findings.append(
-                Finding("no-model", "note" if self.method == "auto" else "warning", message, obstacle.remedy)
-            )
+        message = f"No model is used, and windows answer instead: {obstacle.reason}."
+        self._findings.append(
+            Finding("no-model", "note" if self.method == "auto" else "warning", message, obstacle.remedy)
+        )
 
     def _check_markov(self) -> None:
         """Schwarz's criterion, between no hidden state and two."""

@@ -23,11 +23,11 @@ _FEWEST_ROWS, _ROWS_PER_CELL, _SHORTEST_RUN = 500, 30, 10
 
 
 class NoModel(Exception):
-    """Why a model cannot stand for this log or target. `confounded` marks a reason that the user can remove."""
+    """Why a model cannot stand for this log or target."""
 
-    def __init__(self, reason: str, remedy: str, *, confounded: bool = False) -> None:
+    def __init__(self, reason: str, remedy: str) -> None:
         super().__init__(reason)
-        self.reason, self.remedy, self.confounded = reason, remedy, confounded
+        self.reason, self.remedy = reason, remedy
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +55,7 @@ class Observed:
             raise NoModel(f"{quoted(target.name)} gives only the logged action's probability", "Use treat: or table:.")
         ratios = _by_cell(self.states, self.actions, target.ratios[self.rows], self.behavior.shape)
         if ratios is None:
-            raise NoModel(
-                f"{quoted(target.name)} looks at something outside the modelled state", remedy, confounded=True
-            )
+            raise NoModel(f"{quoted(target.name)} looks at something outside the modelled state", remedy)
         policy = ratios * self.behavior
         lacking = np.maximum(1 - policy.sum(axis=1), 0)
         if lacking[self.states].mean() > 0.01:
@@ -88,7 +86,7 @@ def observe(log: Contents, sample: Sample) -> Observed:
     if behavior is None or behavior.sum(axis=1).max() > 1.01:
         seen = listed(log.behavior.columns) or "something"
         reason = f"the behavior policy varies with {seen} within a modelled state, which would confound a fit"
-        raise NoModel(reason, "Add the columns that set its probabilities to --state.", confounded=True)
+        raise NoModel(reason, "Add the columns that set its probabilities to --state.")
     firsts = np.unique(states, return_index=True)[1]
     names = tuple(
         {name: (*coded.names, "")[coded.codes[row]] for name, (coded, _) in columns.items()} for row in firsts
