@@ -10,7 +10,7 @@ from leadline.frames.anchors import Coordinate
 from leadline.logs.log import read_log
 from leadline.worlds.rollout import Rollout, rollout
 
-UNITS, STEPS = 100, 300
+UNITS, STEPS = 300, 200
 RATE = 0.05
 TARGETS = ("always:1", "always:0")
 
