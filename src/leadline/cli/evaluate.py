@@ -1,12 +1,14 @@
 """`leadline evaluate`."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
 import leadline as ll
 from leadline.cli.output import JsonFlag, print_json, print_text, working
+from leadline.report.text import safe
 
 _POLICIES = Parameter(group=Group("Policies", sort_key=1))
 _COLUMNS = Parameter(group=Group("Columns (those named like their flag need no flag)", sort_key=2))
@@ -38,6 +40,7 @@ def evaluate(
     reward_range: Annotated[tuple[float, float] | None, _CONSTANTS] = None,
     max_gap: str | None = None,
     decimal: Literal[".", ","] | None = None,
+    report: Path | None = None,
     json: JsonFlag = False,
 ) -> None:
     """Estimate what other policies would earn in the long run, from a randomized log.
@@ -77,7 +80,16 @@ def evaluate(
         reward_range: The lowest and highest possible reward.
         max_gap: The largest step in time that a window may cross: a number, or 30min, 6h or 2d for timestamps.
         decimal: The decimal mark, if the file does not show it.
+        report: An .html file to write: one self-contained page with the answer, charts and findings.
     """
+    arguments = dict(locals())
+    if report is not None:
+        from leadline.logs.policies import policy_files
+        from leadline.report.page import check_page_path
+
+        report = report.expanduser()
+        inputs = [*log, *(file for policy in (behavior, *target) for file in policy_files(policy))]
+        check_page_path(report, [file.expanduser() for file in inputs])
     with working("Reading the log"):
         checked = ll.read_log(
             log,
@@ -106,7 +118,30 @@ def evaluate(
             occupancy=occupancy,
             reward_range=reward_range,
         )
+    if report is not None:
+        from leadline.report.evaluation_page import save_evaluation
+
+        with working("Drawing the report"):
+            save_evaluation(result, report, _command(**arguments))
     if json:
         print_json(result.to_dict())
     else:
-        print_text(str(result))
+        print_text(str(result) + ("" if report is None else "\n\n" + safe(f"Wrote the report to {report}.")))
+
+
+def _command(log: list[Path], **options: Any) -> str:
+    """A command line that gives these arguments, without the options that are at their defaults."""
+    words = ["leadline", "evaluate", *(f"./{path}" if str(path).startswith("-") else str(path) for path in log)]
+    defaults = evaluate.__kwdefaults__ or {}
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if value == defaults.get(name):
+            continue
+        if value is True:
+            words.append(flag)
+        elif isinstance(value, tuple):
+            words += [flag, *map(str, value)]
+        else:
+            for one in value if isinstance(value, list) else [value]:
+                words += [f"{flag}={one}"] if str(one).startswith("-") else [flag, str(one)]
+    return shlex.join(words)

@@ -1,7 +1,9 @@
 """The entry point: check the arguments, weigh each target, and gather the answers and findings."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import get_args
 
 from leadline.core import limits
@@ -16,11 +18,12 @@ from leadline.evaluation.covariates import adjusted_rewards
 from leadline.evaluation.diagnostics import check_missing_by_action, check_rewards
 from leadline.evaluation.drift import check_drift
 from leadline.evaluation.intervals import check_level
+from leadline.evaluation.profile import Profile, trend_of, weights_of
 from leadline.evaluation.results import Evaluation, Group, Method
 from leadline.evaluation.sample import Sample, subgroups, whole_log
 from leadline.evaluation.windows import Options
 from leadline.logs.log import Contents, Log, contents_of
-from leadline.logs.policies import Policy, policy_name
+from leadline.logs.policies import Policy, policy_files, policy_name
 from leadline.logs.probabilities import SUM_TOLERANCE
 from leadline.logs.ratios import Target, weigh
 
@@ -85,7 +88,8 @@ def evaluate(
         needs = "Method 'calibrated'" if method == "calibrated" else "--occupancy"
         remedy = "Give --mixing-time: the rows in which the process forgets its past by a factor e."
         raise InputError(f"{needs} needs the mixing time.", f"{remedy} Method 'window' needs no constants.")
-    weighed = [weigh(contents, policy, name) for name, policy in _named(targets).items()]
+    named = _named(targets)
+    weighed = [weigh(contents, policy, name) for name, policy in named.items()]
     overlap = None if action_overlap is None else _declared_overlap(weighed, action_overlap)
     options = Options(method, depth, level, constants, overlap, reward_range)
 
@@ -94,6 +98,18 @@ def evaluate(
     whole = analyse(contents, sample, weighed, options, adjusted)
     findings += [finding for target in weighed for finding in target.findings] + whole.findings
     groups = () if by is None else _groups(contents, by, weighed, options, adjusted, findings)
+    call = _call(
+        named,
+        method=method,
+        depth=depth,
+        level=level,
+        by=by,
+        adjust=adjust or (),
+        mixing_time=mixing_time,
+        action_overlap=action_overlap,
+        occupancy=occupancy,
+        reward_range=reward_range,
+    )
     return Evaluation(
         rows=log.rows,
         units=log.units,
@@ -106,7 +122,29 @@ def evaluate(
         groups=groups,
         findings=gravest_first(findings),
         model=whole.model,
+        _profile=Profile(weights_of(contents, weighed), trend_of(sample), call, _inputs(contents, named)),
     )
+
+
+def _call(named: Mapping[str, Policy], **options: object) -> str:
+    """The call as one would type it, without the options that are at their defaults."""
+    code = [repr(policy) if isinstance(policy, str) else policy_name(policy) for policy in named.values()]
+    if all(name == policy_name(policy) for name, policy in named.items()):
+        targets = code[0] if len(code) == 1 else f"[{', '.join(code)}]"
+    else:
+        targets = "{" + ", ".join(f"{name!r}: {policy}" for name, policy in zip(named, code, strict=True)) + "}"
+    defaults = evaluate.__kwdefaults__ or {}
+    given = "".join(f", {key}={value!r}" for key, value in options.items() if value != defaults[key])
+    return f"leadline.evaluate(log, {targets}{given})"
+
+
+def _inputs(log: Contents, named: Mapping[str, Policy]) -> tuple[Path, ...]:
+    """The files that were read. The log keeps only its behavior's name, which for a function is no SPEC."""
+    files = [Path(source.name) for source in log.setting.table.sources if not source.in_memory]
+    with suppress(InputError):
+        files += policy_files(log.behavior_name)
+    files += [file for policy in named.values() for file in policy_files(policy)]
+    return tuple(file.expanduser().absolute() for file in files)
 
 
 def _named(targets: Policy | Sequence[Policy] | Mapping[str, Policy]) -> dict[str, Policy]:

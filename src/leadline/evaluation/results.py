@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from leadline.core.errors import InputError
@@ -12,6 +14,7 @@ from leadline.core.schema import json_object
 from leadline.core.words import listed, quoted
 from leadline.evaluation.calibration import Calibration
 from leadline.evaluation.intervals import Basis, Interval, IntervalKind
+from leadline.evaluation.profile import Profile
 
 Method = Literal["auto", "window", "calibrated", "markov", "latent"]
 
@@ -196,6 +199,7 @@ class Evaluation(_Answers):
     by: str | None
     groups: tuple[Group, ...]
     findings: tuple[Finding, ...]
+    _profile: Profile = field(compare=False)
     model: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -205,6 +209,21 @@ class Evaluation(_Answers):
         return json_object(
             {**about, **self._shared_keys(), "by": self.by, "groups": groups, "model": self.model}, self.findings
         )
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page, with charts.
+
+        Raises:
+            InputError: The path does not end with `.html`, is one of the inputs, or cannot be written to.
+        """
+        from leadline.report.evaluation_page import save_evaluation
+
+        save_evaluation(self, Path(path).expanduser())
+
+    def _repr_html_(self) -> str:
+        from leadline.report.evaluation_page import evaluation_summary
+
+        return evaluation_summary(self)
 
     def __repr__(self) -> str:
         from leadline.report.evaluation import evaluation_text

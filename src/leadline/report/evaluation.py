@@ -1,40 +1,40 @@
-"""An evaluation as text: the answer first, then what it rests on, then the table by depth."""
+"""An evaluation as text: the answer first, then what it rests on, then the table by depth.
+
+The public functions give sentences and cells without layout, and the HTML page shares them.
+"""
 
 import math
 import re
 from collections.abc import Sequence
 
+from leadline.core.findings import Finding
 from leadline.core.words import counted, quoted
-from leadline.evaluation.results import Contrast, Estimate, Evaluation
+from leadline.evaluation.results import Contrast, Estimate, Evaluation, Group
 from leadline.evaluation.scan import COLLAPSED
 from leadline.report.text import UNKNOWN, decimals_for, findings_text, number, paragraph, safe, sections, table
 
 _MOST_DEPTHS = 24
 _MOST_VERDICTS = 6
+_MAY_DIFFER = "The long run may differ, even in sign: see the findings."
 
 
 def evaluation_text(result: Evaluation) -> str:
     """The whole result."""
-    size = "one trajectory" if result.units == 1 else counted(result.units, "unit")
-    source = f"{counted(result.rows, 'row')} in {size} logged under {result.behavior}"
-    groups = [
-        safe(
-            f"Where {result.by} is {quoted(group.name)}: {counted(group.rows, 'row')} in {counted(group.units, 'unit')}"
-        )
-        + "\n"
-        + _answers(group.targets, group.contrasts, result.level)
-        for group in result.groups
-    ]
+    groups = [safe(group_title(result, group)) + "\n" + _answers(group, result.level) for group in result.groups]
     return sections(
-        paragraph(f"Long-run mean of {quoted(result.reward)}, from {source}"),
-        _answers(result.targets, result.contrasts, result.level),
-        _verdicts(result),
+        paragraph(title(result)),
+        _answers(result, result.level),
+        "\n".join(map(paragraph, _verdicts(result))),
         *groups,
         findings_text(result.findings),
-        _assumptions([*result.targets, *result.contrasts]),
+        _listing(*assumptions(result)),
         _listing("The model", model_sentences(result)),
         _listing("Sensitivity", [sensitivity_sentence(pair) for pair in result.contrasts[:_MOST_VERDICTS]]),
-        *map(_guarantee, result.targets),
+        *(
+            safe(f"Guarantee for {target.name}") + "\n" + paragraph(guarantee(target), "  ")
+            for target in result.targets
+            if target.calibration
+        ),
         *map(_by_depth, result.targets),
         paragraph(
             "Depth k weighs each reward by its own action and the k before it; depth 0 is the usual short-run "
@@ -49,32 +49,80 @@ def _name(answer: Estimate | Contrast) -> str:
     return answer.name if isinstance(answer, Estimate) else f"{answer.a} minus {answer.b}"
 
 
-def _answers(targets: Sequence[Estimate], contrasts: Sequence[Contrast], level: float) -> str:
-    rows = [["policy", "value", f"{100 * level:g}% interval", "method", "depth"]]
-    answers: list[Estimate | Contrast] = [*targets, *contrasts]
-    for answer in answers:
-        interval = answer.interval()
-        decimals = decimals_for(interval.width / 2)
-        ends = f"{number(interval.low, decimals)} to {number(interval.high, decimals)}"
-        value = "cannot be estimated" if answer.value is None else number(answer.value, decimals)
-        depth = UNKNOWN if answer.depth is None else str(answer.depth)
-        rows.append([_name(answer), value, ends if math.isfinite(interval.width) else "none", answer.method, depth])
-    return table(rows, "lrrlr")
+def title(result: Evaluation) -> str:
+    """What was estimated, and from what."""
+    size = "one trajectory" if result.units == 1 else counted(result.units, "unit")
+    source = f"{counted(result.rows, 'row')} in {size} logged under {result.behavior}"
+    return f"Long-run mean of {quoted(result.reward)}, from {source}"
 
 
-def _verdicts(result: Evaluation) -> str:
-    overall = [finding for finding in result.findings if not finding.message.startswith(f"Where {result.by} is ")]
-    shallow = any(finding.code in ("still-moving", "shallow-depth", "short-runs") for finding in overall)
-    if any(finding.severity == "severe" for finding in overall):
-        return paragraph("Read the SEVERE findings below before you use any of this.")
+def group_title(result: Evaluation, group: Group) -> str:
+    return f"Where {result.by} is {quoted(group.name)}: {counted(group.rows, 'row')} in {counted(group.units, 'unit')}"
+
+
+def answer_header(level: float) -> list[str]:
+    return ["policy", "value", f"{100 * level:g}% interval", "method", "depth"]
+
+
+def answer_cells(answer: Estimate | Contrast) -> list[str]:
+    """One line under `answer_header`, with no more digits than the interval warrants."""
+    interval = answer.interval()
+    decimals = decimals_for(interval.width / 2)
+    ends = f"{number(interval.low, decimals)} to {number(interval.high, decimals)}"
+    value = "cannot be estimated" if answer.value is None else number(answer.value, decimals)
+    depth = UNKNOWN if answer.depth is None else str(answer.depth)
+    return [_name(answer), value, ends if math.isfinite(interval.width) else "none", answer.method, depth]
+
+
+def _answers(part: Evaluation | Group, level: float) -> str:
+    return table([answer_header(level), *map(answer_cells, part.targets), *map(answer_cells, part.contrasts)], "lrrlr")
+
+
+def headline(result: Evaluation) -> list[str]:
+    """The answer in a sentence, then any others that belong beside it."""
+    verdicts = _verdicts(result)
+    if _is_severe(result) or len(result.targets) == 2:
+        return verdicts
+    if len(result.targets) > 2:
+        settled = sum(0 not in pair.interval() for pair in result.contrasts)
+        pairs = f"{settled} of {len(result.contrasts)} differences between these {len(result.targets)} policies"
+        caveat = f" {_MAY_DIFFER}" if _is_shallow(result) else ""
+        return [f"The interval excludes 0 for {pairs}.{caveat}", *verdicts]
+    target = result.targets[0]
+    name, value, ends, *_ = answer_cells(target)
+    if target.value is None:
+        return [f"This log cannot tell what {name} earns."]
+    if not math.isfinite(target.interval().width):
+        return [f"This log sets no limits on what {name} earns: the estimate, {value}, has no interval."]
+    earns = f"{name} earns about {value} per row ({100 * result.level:g}% interval {ends})"
+    if _is_shallow(result) and target.method == "window":
+        return [f"At depth {target.depth}, {earns}. The long run may differ: see the findings."]
+    return [f"In the long run {earns}, if the assumptions below hold."]
+
+
+def _overall(result: Evaluation) -> list[Finding]:
+    return [finding for finding in result.findings if not finding.message.startswith(f"Where {result.by} is ")]
+
+
+def _is_severe(result: Evaluation) -> bool:
+    return any(finding.severity == "severe" for finding in _overall(result))
+
+
+def _is_shallow(result: Evaluation) -> bool:
+    return any(finding.code in ("still-moving", "shallow-depth", "short-runs") for finding in _overall(result))
+
+
+def _verdicts(result: Evaluation) -> list[str]:
+    if _is_severe(result):
+        return ["Read the SEVERE findings below before you use any of this."]
     lines = []
     depths = {target.name: target.depth for target in result.targets}
     for contrast in result.contrasts if len(result.contrasts) <= _MOST_VERDICTS else ():
         low, high = contrast.interval()
-        if (low > 0 or high < 0) and shallow and contrast.method == "window":
+        if (low > 0 or high < 0) and _is_shallow(result) and contrast.method == "window":
             lines.append(
                 f"At depth {contrast.depth}, {contrast.a} earns {'more' if low > 0 else 'less'} than {contrast.b}. "
-                "The long run may differ, even in sign: see the findings."
+                + _MAY_DIFFER
             )
         elif low > 0 or high < 0:
             lines.append(
@@ -84,11 +132,12 @@ def _verdicts(result: Evaluation) -> str:
             lines.append(f"This log does not show whether {contrast.a} earns more or less than {contrast.b}.")
     if any(not depths[pair.a] == depths[pair.b] == pair.depth for pair in result.contrasts if pair.depth is not None):
         lines.append("A difference takes both policies at one depth, so it need not equal that of the two values.")
-    return "\n".join(map(paragraph, lines))
+    return lines
 
 
-def _assumptions(answers: Sequence[Estimate | Contrast]) -> str:
-    """Each assumption once. Where only the depth differs, the table above has it."""
+def assumptions(result: Evaluation) -> tuple[str, list[str]]:
+    """A heading, and each assumption once. Where only the depth differs, the table of answers has it."""
+    answers: list[Estimate | Contrast] = [*result.targets, *result.contrasts]
     with_interval = [answer for answer in answers if math.isfinite(answer.interval().width)]
     sentences = dict.fromkeys(
         part for answer in with_interval for part in re.split(r"(?<=\.) (?=[A-Z])", answer.assumes)
@@ -98,7 +147,7 @@ def _assumptions(answers: Sequence[Estimate | Contrast]) -> str:
         general = "The bias at each depth shown is small: an action's effect on rewards fades within that many rows."
         sentences = dict.fromkeys(general if sentence in about_depth else sentence for sentence in sentences)
     kinds = ", ".join(dict.fromkeys(answer.interval_kind for answer in with_interval))
-    return _listing(f"What the intervals ({kinds}) assume", list(sentences))
+    return f"What the intervals ({kinds}) assume", list(sentences)
 
 
 def model_sentences(result: Evaluation) -> list[str]:
@@ -135,7 +184,8 @@ def _listing(heading: str, sentences: Sequence[str]) -> str:
     return "\n".join([heading, *(paragraph(sentence, "  - ") for sentence in sentences)]) if sentences else ""
 
 
-def _guarantee(target: Estimate) -> str:
+def guarantee(target: Estimate) -> str:
+    """What the calibration promises, if there is one."""
     if (calibration := target.calibration) is None:
         return ""
     low, high = calibration.reward_range
@@ -147,13 +197,19 @@ def _guarantee(target: Estimate) -> str:
     text += f" The regime is {calibration.regime}: at best, the worst-case MSE falls as rows^-{calibration.rate:.3g}."
     if target.interval_depth not in (None, target.depth):
         text += f" The interval is built at depth {target.interval_depth}, where it is shortest."
-    return safe(f"Guarantee for {target.name}") + "\n" + paragraph(text, "  ")
+    return text
 
 
-def _by_depth(target: Estimate) -> str:
+def _extent(target: Estimate) -> tuple[int, int]:
+    """The last depth of the table, and the step between its rows."""
     ends = (row.depth for row in target.by_depth[target.depth :] if row.ess < COLLAPSED)
     last = next(ends, len(target.by_depth) - 1)
-    step = math.ceil(last / _MOST_DEPTHS) or 1
+    return last, math.ceil(last / _MOST_DEPTHS) or 1
+
+
+def depth_cells(target: Estimate) -> list[list[str]]:
+    """The table by depth, under its header. A long one is thinned."""
+    last, step = _extent(target)
     shown = [
         row for row in target.by_depth[: last + 1] if row.depth % step == 0 or row.depth in (1, target.depth, last)
     ]
@@ -172,8 +228,9 @@ def _by_depth(target: Estimate) -> str:
                 expected,
             ]
         )
-    return (
-        safe(f"{target.name} by depth" + (" (--json has every depth)" if step > 1 else ""))
-        + "\n"
-        + table(rows, "rrrrrrr")
-    )
+    return rows
+
+
+def _by_depth(target: Estimate) -> str:
+    thinned = " (--json has every depth)" if _extent(target)[1] > 1 else ""
+    return safe(f"{target.name} by depth{thinned}") + "\n" + table(depth_cells(target), "rrrrrrr")

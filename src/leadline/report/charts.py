@@ -1,0 +1,38 @@
+"""Charts as inline SVG, in one style. They hold none of the user's text: names go in the HTML around them."""
+
+import io
+import re
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+INK, MUTED, RULE = "#1c2733", "#5a6775", "#e3e8ed"
+
+
+def figure(width: float, height: float) -> Figure:
+    """A figure of so many inches, which pyplot knows nothing of."""
+    return Figure((width, height), layout="constrained")
+
+
+def style(axes: Axes, x: str = "", y: str = "") -> None:
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(MUTED)
+    axes.tick_params(which="both", colors=MUTED, labelsize=9, left=False)
+    axes.grid(False)
+    axes.grid(axis="y", color=RULE, linewidth=0.8)
+    axes.set_axisbelow(True)
+    axes.set_xlabel(x, color=MUTED, fontsize=9)
+    axes.set_ylabel(y, color=MUTED, fontsize=9)
+
+
+def svg(chart: Figure, name: str) -> str:
+    """The `<svg>` element. Its ids begin with `name`, so that they are unique in a page and the same in every run."""
+    stream = io.StringIO()
+    chart.savefig(stream, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    text = stream.getvalue()
+    ids: dict[str, int] = {}
+    return re.sub(
+        r'( id="|href="#|url\(#)([^")]+)',
+        lambda found: f"{found[1]}{name}-{ids.setdefault(found[2], len(ids))}",
+        text[text.index("<svg") :],
+    )

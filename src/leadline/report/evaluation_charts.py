@@ -1,0 +1,95 @@
+"""The charts of an evaluation: estimates by depth, effective sizes, and the reward along the log."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
+
+from leadline.evaluation.curves import FEWEST_WINDOWS
+from leadline.evaluation.profile import Trend
+from leadline.evaluation.results import Estimate
+from leadline.report.charts import INK, MUTED, RULE, figure, style
+
+_ERRORS = 2  # A band reaches this many standard errors each way.
+_MOST_DOTS = 40
+
+
+def depth_chart(targets: Sequence[Estimate], colors: Sequence[str]) -> Figure:
+    """Window estimates by depth, the answers beside them on the same scale, and the effective sizes below."""
+    chart = figure(8.6, 4.9)
+    grid = chart.add_gridspec(2, 2, width_ratios=(7, 1), height_ratios=(5, 2))
+    curves = chart.add_subplot(grid[0, 0])
+    answers, sizes = chart.add_subplot(grid[0, 1], sharey=curves), chart.add_subplot(grid[1, 0], sharex=curves)
+    last = max(map(_last_depth, targets))
+    for place, (target, color) in enumerate(zip(targets, colors, strict=True)):
+        _draw_curve(curves, target, color, last)
+        _draw_answer(answers, target, color, place)
+        ess = np.array([row.ess for row in target.by_depth[: last + 1]])
+        sizes.plot(np.where(ess > 0, ess, np.nan), color=color, linewidth=1.5, marker=_dot(last), markersize=3)
+    style(curves, y="mean reward")
+    curves.set_xlim(-0.03 * last, 1.03 * last)
+    curves.xaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 5, 10)))
+    curves.ticklabel_format(axis="y", useOffset=False)
+    style(answers)
+    answers.set_xlim(-0.8, len(targets) - 0.2)
+    answers.set_xticks([(len(targets) - 1) / 2], ["answer"])
+    answers.tick_params(labelleft=False, bottom=False)
+    style(sizes, "depth: earlier actions in each window", "effective size")
+    sizes.set_ylim(1, 3 * max(100, *(row.ess for target in targets for row in target.by_depth)))
+    sizes.set_yscale("log")
+    sizes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    sizes.yaxis.set_minor_locator(NullLocator())
+    sizes.axhspan(1, FEWEST_WINDOWS, color=RULE, linewidth=0, zorder=0)
+    sizes.text(0, FEWEST_WINDOWS**0.5, f"under {FEWEST_WINDOWS}: too few", color=MUTED, fontsize=8, va="center")
+    return chart
+
+
+def drift_chart(trend: Trend) -> Figure:
+    """The logged reward, from the start of each unit to its end."""
+    chart = figure(8.6, 2.3)
+    axes = chart.add_subplot()
+    position, half = (np.arange(len(trend.means)) + 0.5) / len(trend.means), _ERRORS * trend.errors
+    axes.fill_between(position, trend.means - half, trend.means + half, color=MUTED, alpha=0.18, linewidth=0)
+    axes.axhline(trend.overall, color=MUTED, linewidth=1, linestyle=":")
+    axes.plot(position, trend.means, color=INK, linewidth=1.5, marker="o", markersize=3.5)
+    style(axes, f"position within {'the log' if trend.units == 1 else 'each unit'}", "mean reward")
+    axes.set_xlim(0, 1)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.ticklabel_format(axis="y", useOffset=False)
+    return chart
+
+
+def _last_depth(target: Estimate) -> int:
+    """One past the deepest estimate that is drawn, so that the effective size is seen to run out."""
+    deepest = max((row.depth for row in target.by_depth if row.ess >= FEWEST_WINDOWS), default=0)
+    return max(min(deepest + 1, len(target.by_depth) - 1), target.depth or 0, 1)
+
+
+def _dot(last: int) -> str:
+    return "o" if last <= _MOST_DOTS else ""
+
+
+def _draw_curve(axes: Axes, target: Estimate, color: str, last: int) -> None:
+    rows = target.by_depth[: last + 1]
+    trusted = [row.ess >= FEWEST_WINDOWS and row.se is not None for row in rows]
+    values = np.where(trusted, np.array([row.normalized for row in rows], dtype=float), np.nan)
+    half, depths = _ERRORS * np.array([row.se for row in rows], dtype=float), np.arange(len(rows))
+    axes.fill_between(depths, values - half, values + half, color=color, alpha=0.16, linewidth=0)
+    if sum(trusted) == 1:  # A band of one point has no area.
+        axes.vlines(depths, values - half, values + half, color=color, alpha=0.25, linewidth=8)
+    axes.plot(depths, values, color=color, linewidth=1.8, marker=_dot(last), markersize=4)
+    if target.model:
+        axes.plot(target.model.mean_by_depth[: last + 1], color=color, linewidth=1.4, linestyle=(0, (4, 2.5)))
+    if target.depth is not None and target.depth < len(rows):
+        axes.plot(target.depth, values[target.depth], "o", color=color, markersize=11, markerfacecolor="none")
+
+
+def _draw_answer(axes: Axes, target: Estimate, color: str, place: int) -> None:
+    """A value with no interval is left out: a bare point would look exact."""
+    interval = target.interval()
+    if target.value is not None and math.isfinite(interval.width):
+        axes.plot([place, place], list(interval), color=color, linewidth=2, marker="_", markersize=8)
+        axes.plot(place, target.value, "D", color=color, markersize=6)

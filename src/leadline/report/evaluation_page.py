@@ -1,0 +1,118 @@
+"""An evaluation as HTML: a whole page with charts, or a short summary for a notebook."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from leadline.core.files import atomic_write
+from leadline.evaluation.curves import FEWEST_WINDOWS
+from leadline.evaluation.profile import Weights
+from leadline.evaluation.results import Contrast, Estimate, Evaluation
+from leadline.report import evaluation as words
+from leadline.report.page import check_page_path, render
+
+_COLORS = ("#1769aa", "#c8550a", "#1b8060", "#8a4fb0", "#8a6d1a", "#b83570")  # A chart's three stay distinct.
+_PER_CHART = 3
+
+
+@dataclass(frozen=True)
+class _Row:
+    """A line of a table of answers. `bar` places the low end, the value and the high end, in percent of its scale."""
+
+    cells: list[str]
+    color: str | None
+    bar: tuple[float, float, float] | None
+    zero: float | None
+
+
+def evaluation_summary(result: Evaluation) -> str:
+    """The answers, findings and assumptions, without charts."""
+    return render("evaluation_summary.html", **_summary(result))
+
+
+def save_evaluation(result: Evaluation, path: Path, command: str | None = None) -> None:
+    """Write the whole page. Without a `command`, it shows the Python call."""
+    from leadline.report.charts import svg
+    from leadline.report.evaluation_charts import depth_chart, drift_chart
+
+    profile, targets = result._profile, result.targets
+    check_page_path(path, profile.inputs)
+    colors = [_color(index) for index in range(len(targets))]
+    charts = []
+    for start in range(0, len(targets), _PER_CHART):
+        some, own = targets[start : start + _PER_CHART], colors[start : start + _PER_CHART]
+        charts.append((list(zip(some, own, strict=True)), svg(depth_chart(some, own), f"depth{start}")))
+    page = render(
+        "evaluation.html",
+        **_summary(result),
+        fewest=FEWEST_WINDOWS,
+        depth_charts=charts,
+        depth_tables=[(target.name, words.depth_cells(target)) for target in targets],
+        weights=list(zip(targets, colors, profile.weights, map(_shares, profile.weights), strict=True)),
+        trend=profile.trend,
+        banded=any(map(math.isfinite, profile.trend.errors)),
+        drift_chart=svg(drift_chart(profile.trend), "drift")
+        if sum(map(math.isfinite, profile.trend.means)) > 1
+        else "",
+        model=words.model_sentences(result),
+        sensitivity=[words.sensitivity_sentence(pair) for pair in result.contrasts],
+        guarantees=[(target.name, words.guarantee(target)) for target in targets if target.calibration],
+        command=command or profile.call,
+    )
+    with atomic_write(path) as stream:
+        stream.write(page.encode())
+
+
+def _summary(result: Evaluation) -> dict[str, Any]:
+    parts = [result, *result.groups]
+    values = _scale([target for part in parts for target in part.targets])
+    differences = _scale([pair for part in parts for pair in part.contrasts], 0.0)
+    tables = [
+        [_row(target, _color(index), values) for index, target in enumerate(part.targets)]
+        + [_row(pair, None, differences) for pair in part.contrasts]
+        for part in parts
+    ]
+    return {
+        "result": result,
+        "title": words.title(result),
+        "headline": words.headline(result),
+        "severe": [finding for finding in result.findings if finding.severity == "severe"],
+        "findings": [finding for finding in result.findings if finding.severity != "severe"],
+        "header": words.answer_header(result.level),
+        "answers": tables[0],
+        "groups": [(words.group_title(result, one), rows) for one, rows in zip(result.groups, tables[1:], strict=True)],
+        "assumptions": words.assumptions(result),
+    }
+
+
+def _color(index: int) -> str:
+    return _COLORS[index % len(_COLORS)]
+
+
+def _scale(answers: Sequence[Estimate | Contrast], *included: float) -> tuple[float, float]:
+    ends = [*included, *(end for answer in answers for end in answer.interval() if math.isfinite(end))]
+    return min(ends, default=0.0), max(ends, default=0.0)
+
+
+def _row(answer: Estimate | Contrast, color: str | None, scale: tuple[float, float]) -> _Row:
+    (least, most), interval, cells = scale, answer.interval(), words.answer_cells(answer)
+    if answer.value is None or not math.isfinite(interval.width) or least == most:
+        return _Row(cells, color, None, None)
+    low, value, high, zero = (
+        round(100 * (point - least) / (most - least), 2) for point in (interval.low, answer.value, interval.high, 0)
+    )
+    return _Row(cells, color, (low, value, high), zero if isinstance(answer, Contrast) else None)
+
+
+def _shares(weights: Weights) -> list[tuple[str, str, float]]:
+    """Each bin's name, and its share in words and in percent."""
+    return [
+        (
+            " to ".join(dict.fromkeys((f"{low:.3g}", f"{high:.3g}"))),
+            f"{share:.1%}" if share >= 0.001 else "<0.1%",
+            round(100 * share, 2),
+        )
+        for low, high, share in weights.bins
+    ]

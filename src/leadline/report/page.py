@@ -1,0 +1,43 @@
+"""HTML from the templates. Every value is escaped, and has its control characters spelled out."""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from leadline import __version__
+from leadline.core.errors import InputError
+from leadline.core.files import refuse_overwrite
+from leadline.report.text import safe
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(version=__version__, **values)
+
+
+def check_page_path(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a path that a page should not or cannot be written to. This is quick, so call it before long work."""
+    try:
+        refuse_overwrite(path, inputs)
+        folder, taken = path.resolve().parent, path.exists() and not path.is_file()
+        writable = folder.is_dir() and os.access(folder, os.W_OK)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.", "Choose another name for the report.") from error
+    if taken or path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Cannot write a report to {path}.", "Give the name of a file that ends with .html.")
+    if not writable:
+        raise InputError(f"Cannot write {path}.", "Check that the folder exists and may be written to.")
+
+
+@cache
+def _environment() -> Environment:
+    return Environment(
+        loader=PackageLoader("leadline.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: safe(value) if type(value) is str else value,  # Markup is a subclass, and passes.
+    )
