@@ -1,0 +1,102 @@
+"""A finite MDP as arrays, and the ones in which an agent walks on a grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leadline.core.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Where the states are: row s of `coordinates` is the place of state s, in a grid of `shape` that may wrap."""
+
+    coordinates: Ints
+    shape: tuple[int, ...]
+    wraps: bool = False
+
+    @cached_property
+    def grid(self) -> Ints:
+        """The state in each cell of the grid, or −1."""
+        grid = np.full(self.shape, -1)
+        grid[tuple(self.coordinates.T)] = np.arange(len(self.coordinates))
+        return grid
+
+    def states_of(self, points: ArrayLike) -> Ints:
+        """The state at each point, or −1 if there is none."""
+        given = np.asarray(points)
+        cells = np.rint(np.nan_to_num(given, nan=-1).clip(-1, self.shape)).astype(np.intp)
+        inside = ((np.abs(given - cells) < 1e-6) & (cells >= 0) & (cells < self.shape)).all(axis=-1)
+        return np.where(inside, self.grid[tuple(np.moveaxis(cells % self.shape, -1, 0))], -1)
+
+    def nearest(self, points: ArrayLike) -> Ints:
+        """The state nearest to each point."""
+        cells = np.rint(np.nan_to_num(np.asarray(points, dtype=np.float64)).clip(-1e9, 1e9)).astype(np.intp)
+        cells = cells % self.shape if self.wraps else cells.clip(0, np.subtract(self.shape, 1))
+        return self._filled[tuple(np.moveaxis(cells, -1, 0))]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _filled(self) -> Ints:
+        if self.grid.min() >= 0:
+            return self.grid
+        from scipy.ndimage import distance_transform_cdt
+
+        source = distance_transform_cdt(self.grid < 0, "taxicab", return_distances=False, return_indices=True)
+        return self.grid[tuple(source)]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """Action a in state s has the outcomes k, and `start` is the law of an episode's first state.
+
+    An outcome has the probability `chances[s, a, k]`, leads to `successors[s, a, k]` and pays `rewards[s, a, k]`.
+    Where `ends[s, a, k]`, the episode is over. Outcomes may repeat, and those that only fill a row have probability 0.
+    """
+
+    successors: Ints
+    chances: Floats
+    rewards: Floats
+    ends: Bools
+    start: Floats
+
+    @property
+    def actions(self) -> int:
+        return int(self.successors.shape[1])
+
+    @cached_property
+    def idle(self) -> int | None:
+        """The first action that is meant to stay, in every state."""
+        likeliest = np.take_along_axis(self.successors, self.chances.argmax(axis=2)[..., None], axis=2)[..., 0]
+        stays = (likeliest == np.arange(len(likeliest))[:, None]).all(axis=0)
+        return int(stays.argmax()) if stays.any() else None
+
+
+def grid_moves(cells: Cells) -> Ints:
+    """Where each action leads. Action 0 stays, 1 and 2 go up and down the first axis, and so on. Walls stop a move."""
+    axes = np.eye(len(cells.shape), dtype=int)
+    steps = np.array([0 * axes[0], *(sign * axis for axis in axes for sign in (1, -1))])
+    targets = cells.coordinates[:, None] + steps
+    moves = cells.states_of(targets % cells.shape if cells.wraps else targets)
+    return np.where(moves < 0, np.arange(len(moves))[:, None], moves)
+
+
+def walking(moves: Ints, goal: int, slip: float, start: Floats, *, end_at_goal: bool) -> Dynamics:
+    """With probability `slip` a random action is taken instead. Each step that ends on the goal pays 1."""
+    actions = moves.shape[1]
+    slips = np.repeat(moves[:, None, :], actions, axis=1)[..., : actions if slip else 0]
+    successors = np.concatenate([moves[..., None], slips], axis=2)
+    chances = np.broadcast_to([1 - slip] + [slip / actions] * slips.shape[2], successors.shape)
+    arrives = successors == goal
+    return Dynamics(successors, chances, arrives.astype(np.float64), arrives & end_at_goal, start)
+
+
+def regions(moves: Ints) -> Ints:
+    """A number for each state, the same for those that are joined by moves in either direction."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    sources = np.repeat(np.arange(len(moves)), moves[0].size)
+    graph = coo_array((np.ones(moves.size, bool), (sources, moves.ravel())), shape=(len(moves),) * 2)
+    return connected_components(graph, directed=False)[1]
