@@ -36,8 +36,8 @@ def dense_rollouts(world: ll.World, actions: np.ndarray, noise: float, *, skip: 
         log_weights[rows] += score if skip else np.where(arrived[:, None], score, 0)
         held[rows] = log_weights[rows].argmax(axis=1)
         believed = (seen - offsets[held]) % size
-        state = world.successors[state, actions[believed[:, 0] * size + believed[:, 1]], 0]
-        total += world.rewards[state].mean()
+        outcome = state, actions[believed[:, 0] * size + believed[:, 1]], 0
+        state, total = world.dynamics.successors[outcome], total + world.dynamics.rewards[outcome].mean()
     return total
 
 

@@ -22,15 +22,16 @@ if TYPE_CHECKING:
     from leadline.evaluation.learn import Learned, learn
     from leadline.evaluation.results import Contrast, Estimate, Evaluation
     from leadline.frames.anchors import Anchor, Coordinate, Measurement, Probe, Projection
-    from leadline.frames.evidence import Transition
+    from leadline.frames.evidence import Evidence, Transition
     from leadline.frames.landmarks import Landmarks
     from leadline.frames.localizer import Localizer
     from leadline.frames.maps import Maps
     from leadline.frames.readings import Candidates, Reading
     from leadline.frames.shifts import ContinuousOffsets, Offsets
     from leadline.logs.log import Log, read_log
+    from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
-    from leadline.worlds.world import World, make_world
+    from leadline.worlds.world import World
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "Coordinate",
     "Estimate",
     "Evaluation",
+    "Evidence",
     "Finding",
     "InputError",
     "Interval",
@@ -77,15 +79,16 @@ _HOMES = {
     "evaluation.learn": ("Learned", "learn"),
     "evaluation.results": ("Contrast", "Estimate", "Evaluation"),
     "frames.anchors": ("Anchor", "Coordinate", "Measurement", "Probe", "Projection"),
-    "frames.evidence": ("Transition",),
+    "frames.evidence": ("Evidence", "Transition"),
     "frames.landmarks": ("Landmarks",),
     "frames.localizer": ("Localizer",),
     "frames.maps": ("Maps",),
     "frames.readings": ("Candidates", "Reading"),
     "frames.shifts": ("ContinuousOffsets", "Offsets"),
     "logs.log": ("Log", "read_log"),
+    "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),
-    "worlds.world": ("World", "make_world"),
+    "worlds.world": ("World",),
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.

@@ -94,7 +94,9 @@ def test_wrappers_and_compiled_rollouts_agree_on_the_same_draws(name, slip, shif
     shifts, policy = shifts or world.shifts, world.planned_policy()
     result = ll.rollout(world, anchor, shifts=shifts, evidence=evidence, episodes=episodes, horizon=40, rng=7)
     shifted = Shift(env, shifts, anchor)
-    realigned = Realign(shifted, ll.Localizer(shifts, anchor, evidence=world.transition if evidence else ()))
+    realigned = Realign(
+        shifted, ll.Localizer(shifts, anchor, evidence=world.evidence(evidence) if evidence else (), rng=7)
+    )
     for controller, version in {"localizer": realigned, "uncorrected": shifted, "oracle": env}.items():
         played = []
         for episode in range(episodes):

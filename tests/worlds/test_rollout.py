@@ -120,10 +120,11 @@ def test_fixed_and_worst_shifts():
 @pytest.mark.parametrize("name", ["torus:5x7", "maze:3x2"])
 def test_the_planned_policy_takes_shortest_paths(name):
     world = ll.make_world(name)
-    distance, actions = np.where(world.rewards > 0, 0, 99), world.planned_policy().actions
+    distance, actions = np.where((world.cells == world.goal).all(axis=1), 0, 99), world.planned_policy().actions
+    moves = world.dynamics.successors[..., 0]
     for _ in world.cells:
-        distance = np.minimum(distance, 1 + distance[world.successors[..., 0]].min(axis=1))
-    assert (distance[world.successors[np.arange(len(actions)), actions, 0]] == np.maximum(distance - 1, 0)).all()
+        distance = np.minimum(distance, 1 + distance[moves].min(axis=1))
+    assert (distance[moves[np.arange(len(actions)), actions]] == np.maximum(distance - 1, 0)).all()
 
 
 def test_the_learned_policy_improves_with_data():

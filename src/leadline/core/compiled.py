@@ -8,13 +8,18 @@ import numba
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def compiled(function: _Function) -> _Function:
+def compiled(function: _Function, **more: Any) -> _Function:
     """Compile on first call, release the interpreter lock, and keep the result on disk where that is possible.
 
     Sums may be reordered so that they vectorize. NaN and infinity keep their meaning.
     """
-    options = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+    options = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", **more}
     try:
         return cast("_Function", numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No folder is writable.
         return cast("_Function", numba.njit(**options)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """As `compiled`, for a small function that an inner loop calls with arrays."""
+    return compiled(function, forceinline=True)

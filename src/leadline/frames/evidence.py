@@ -1,8 +1,10 @@
-"""One piece of evidence about the shift: an anchor's reading, or a step of the dynamics."""
+"""Evidence about the shift from the steps themselves, and the clue that holds one piece of it, or one reading."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +16,52 @@ from leadline.frames.readings import Candidates, Reading
 from leadline.frames.shifts import Shifts
 
 
-class Transition:
+class Move(NamedTuple):
+    """What led to an observation. `before` is the last observation, if there was a usable one."""
+
+    first: bool
+    before: Floats | None = None
+    command: Any = None
+    reward: float | None = None
+    ended: bool = False
+
+
+class Step(Candidates):
+    """A step as each candidate shift explains it, with a row for each in `states`, `previous` and `actions`.
+
+    Attributes:
+        states: Where the step ended.
+        previous: Where it began, or None if that is unknown, as in an episode's `first` step.
+        actions: What was done in between.
+        reward: What the step paid, if that was given.
+        ended: Whether the step ended the episode. Running out of time does not count.
+    """
+
+    def __init__(self, family: Shifts, shifts: Floats, observation: Floats, resolution: float, move: Move) -> None:
+        super().__init__(family, shifts, observation, resolution)
+        self._move, self.first, self.reward, self.ended = move, move.first, move.reward, move.ended
+
+    @cached_property
+    def previous(self) -> Floats | None:
+        return None if self._move.before is None else self.family.decode(self.shifts, self._move.before)
+
+    @cached_property
+    def actions(self) -> Any:
+        if self._move.command is None:
+            raise InputError("This evidence needs the last command.", "Call step(observation, action=command).")
+        sent = np.asarray(self._move.command)
+        return np.broadcast_to(self.family.executed(self.shifts, sent[()]), (len(self), *sent.shape))
+
+
+class Evidence(ABC):
+    """The base of all evidence that needs no anchor. For a kind of your own, write `log_likelihood`."""
+
+    @abstractmethod
+    def log_likelihood(self, step: Step) -> ArrayLike:
+        """For each row of `step.states`, a log-likelihood or whether the step is possible. One number says nothing."""
+
+
+class Transition(Evidence):
     """Evidence from the dynamics: under the true shift, each step is one that the world can take.
 
     It tells nothing where the world looks the same under every shift. It does where walls differ, or where the frame
@@ -30,21 +77,31 @@ class Transition:
             raise InputError(f"A {type(function).__name__} is not a function.", "Give f(states, actions, next_states).")
         self.function = function
 
+    def log_likelihood(self, step: Step) -> ArrayLike:
+        return 0.0 if step.previous is None else self.function(step.previous, step.actions, step.states)
+
+
+def as_evidence(evidence: Evidence | Sequence[Evidence]) -> tuple[Evidence, ...]:
+    listed: Any = tuple(evidence) if isinstance(evidence, list | tuple) else (evidence,)
+    if not all(isinstance(source, Evidence) for source in listed):
+        remedy = "Give Transition(function), world.evidence(), an Evidence of your own, or a list of those."
+        raise InputError(f"evidence cannot be {evidence!r}.", remedy)
+    return listed  # type: ignore[no-any-return]
+
 
 @dataclass(frozen=True, eq=False)
 class Clue:
     """Evidence that can be scored against any shifts, then or later.
 
-    For a transition, the reading holds the command that was sent and the index of the `source` among the evidence, and
-    `before` is the observation that the command was sent at.
+    With a `move`, the `source` is an `Evidence`, and the reading holds only its index.
     """
 
     family: Shifts
-    source: Anchor | Transition
+    source: Anchor | Evidence
     reading: Reading
     observation: Floats
     resolution: float = 0.0
-    before: Floats | None = None
+    move: Move | None = None
 
     @property
     def peak(self) -> float | None:
@@ -55,36 +112,33 @@ class Clue:
 
     def score(self, shifts: Floats) -> Floats:
         """Each shift's log-likelihood. What is not a number counts as impossible."""
-        candidates = self.candidates(shifts)
         scores: Any
         if isinstance(self.source, Anchor):
-            scores = self.source.log_likelihood(self.reading, candidates)
+            scores = np.asarray(self.source.log_likelihood(self.reading, self.candidates(shifts)))
         else:
-            sent = np.asarray(self.reading.value)
-            actions = np.broadcast_to(self.family.executed(shifts, sent[()]), (len(shifts), *sent.shape))
-            scores = self.source.function(
-                self.family.decode(shifts, np.asarray(self.before)), actions, candidates.states
-            )
-        scores = np.asarray(scores)
+            assert self.move is not None
+            step = Step(self.family, shifts, self.observation, self.resolution, self.move)
+            scores = np.asarray(self.source.log_likelihood(step))
+            scores = np.full(len(shifts), scores) if scores.ndim == 0 and scores.dtype.kind in "bif" else scores
         if scores.shape != (len(shifts),):
             cause = f"{type(self.source).__name__} gave shape {scores.shape} for {len(shifts)} candidates."
             raise InputError(cause, "Return one log-likelihood for each row.")
         if scores.dtype == np.bool_:
             return np.where(scores, 0.0, -np.inf)
-        return scores if scores.max() < np.inf else np.where(scores < np.inf, scores, -np.inf)
+        return scores if scores.max() < np.inf else np.where(scores < np.inf, scores, -np.inf)  # type: ignore[no-any-return]
 
     def saved(self) -> dict[str, Any]:
-        before = None if self.before is None else self.before.tolist()
-        observed = {"observation": self.observation.tolist(), "resolution": self.resolution, "before": before}
+        move = self.move and {name: np.asarray(part).tolist() for name, part in self.move._asdict().items()}
+        observed = {"observation": self.observation.tolist(), "resolution": self.resolution, "move": move}
         return {"reading": asdict(self.reading), **observed}
 
     @staticmethod
     def restored(
-        saved: dict[str, Any], family: Shifts, anchors: Sequence[Anchor], evidence: Sequence[Transition]
+        saved: dict[str, Any], family: Shifts, anchors: Sequence[Anchor], evidence: Sequence[Evidence]
     ) -> "Clue":
-        reading = Reading(**saved["reading"])
-        before = None if saved["before"] is None else np.array(saved["before"], dtype=np.float64)
-        source = anchors[reading.anchor] if before is None else evidence[reading.anchor]
-        return Clue(
-            family, source, reading, np.array(saved["observation"], dtype=np.float64), saved["resolution"], before
-        )
+        reading, move = Reading(**saved["reading"]), saved["move"] and Move(**saved["move"])
+        if move and move.before is not None:
+            move = move._replace(before=np.array(move.before, dtype=np.float64))
+        source = evidence[reading.anchor] if move else anchors[reading.anchor]
+        observation = np.array(saved["observation"], dtype=np.float64)
+        return Clue(family, source, reading, observation, saved["resolution"], move)

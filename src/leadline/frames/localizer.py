@@ -16,10 +16,12 @@ from leadline.core.arrays import Floats
 from leadline.core.checks import Seed, generator, per_axis, real_number
 from leadline.core.errors import InputError
 from leadline.core.files import atomic_write, read_bytes
+from leadline.frames.acting import is_shut
+from leadline.frames.actor import Actor, Guides, Stance
 from leadline.frames.anchors import Anchor, as_anchors
 from leadline.frames.beliefs.base import Belief, Ellipsoid, ShiftSet, Standards, restored_array
 from leadline.frames.beliefs.choice import BeliefKind, prior_belief
-from leadline.frames.evidence import Clue, Transition
+from leadline.frames.evidence import Clue, Evidence, Move, as_evidence
 from leadline.frames.readings import Reading
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
 
@@ -49,7 +51,11 @@ class Localizer:
     Args:
         shifts: The family that the true shift is in.
         anchors: One anchor, or a list. A `Reading` says which it is from.
-        evidence: Evidence besides anchors: a `Transition`, or a list.
+        evidence: Evidence besides anchors: one `Evidence`, such as a `Transition`, or a list.
+        acting: What to do while unsure. `"auto"`, `"best"`, `"lowest"` and `"resample:STEPS"` only choose the shift
+            to undo. `"seek"`, `"prelude:STEPS"` and `"gate:safest|ask|abstain:CONFIDENCE"` may overrule the policy.
+        world: For the rules that plan their own moves: `seek`, `prelude` and `gate:safest`.
+        idle: For `gate:abstain`, the action that does nothing. By default the world's.
         belief: `"elimination"` or `"weights"` for a finite family; `"gaussian"`, `"grid"` or `"particles"` for
             continuous offsets. By default the one that suits.
         delta: The chance that `region` may miss the true shift.
@@ -57,7 +63,7 @@ class Localizer:
             each axis. By default a fifth of the prior's standard deviation on each.
         prior: For a finite family, a weight for each shift. By default they are equal.
         size: The number of particles or grid cells.
-        rng: A seed or generator, for the particles.
+        rng: A seed or generator, for the particles and for the draws of `acting`.
     """
 
     def __init__(
@@ -65,7 +71,10 @@ class Localizer:
         shifts: Shifts,
         anchors: Anchor | Sequence[Anchor] | None = None,
         *,
-        evidence: Transition | Sequence[Transition] = (),
+        evidence: Evidence | Sequence[Evidence] = (),
+        acting: str = "auto",
+        world: Guides | None = None,
+        idle: Any = None,
         belief: BeliefKind = "auto",
         delta: float = 0.05,
         tolerance: ArrayLike | None = None,
@@ -74,51 +83,85 @@ class Localizer:
         rng: Seed = 0,
     ) -> None:
         self.shifts, self._anchors = shifts, as_anchors(anchors, shifts)
-        self._evidence: tuple[Transition, ...] = tuple(evidence) if isinstance(evidence, list | tuple) else (evidence,)  # type: ignore[assignment]
-        if not all(isinstance(source, Transition) for source in self._evidence):
-            raise InputError(f"evidence cannot be {evidence!r}.", "Give Transition(function), or a list of them.")
+        self._evidence = as_evidence(evidence)
         bearable = shifts.sd / 5 if isinstance(shifts, ContinuousOffsets) else np.ones(shifts.dimension)
         bearable = bearable if tolerance is None else per_axis(tolerance, "tolerance", shifts.dimension, least=1e-100)
         standards = Standards(real_number(delta, "delta", above=0, below=1), bearable)
-        seed = int(generator(rng).integers(2**32))
-        self._prior = prior_belief(belief, shifts, self._anchors, self._evidence, standards, prior, size, seed)
+        self._seed = int(generator(rng).integers(2**32))
+        self._prior = prior_belief(belief, shifts, self._anchors, self._evidence, standards, prior, size, self._seed)
+        self._actor = Actor(acting, shifts, self._anchors, self._evidence, world, idle)
+        self._first_stance, self._episodes, self._clock = self._actor.first(self._prior), 0, -1
         self.reset()
 
     def reset(self) -> None:
         """Forget the shift. Call this when an episode starts."""
         self._standing, self._episode = _Standing(self._prior), object()
         self._before: Floats | None = None
+        self._stance, self._episodes, self._clock = self._first_stance, self._episodes + (self._clock >= 0), -1
 
-    def step(self, observation: ArrayLike, reading: object = None, *, action: object = None) -> Floats:
+    def step(
+        self,
+        observation: ArrayLike,
+        reading: object = None,
+        *,
+        action: object = None,
+        reward: float | None = None,
+        ended: bool = False,
+    ) -> Floats:
         """Take in one step's evidence, and return the corrected state.
 
         Args:
             observation: The shifted state.
             reading: What an anchor gave at this observation: a value, a `Reading`, a list of `Reading`, or None.
-            action: The command that was sent since the last step. Only a `Transition` needs it.
+            action: The command that was sent since the last step. Only some `evidence` needs it.
+            reward: What that command earned; likewise.
+            ended: Whether it ended the episode, other than by running out of time; likewise.
         """
         point = self._point(observation)
+        standing, clock = self._standing, self._clock + 1
         if reading is not None or self._evidence:
             # A float32 observation is rounded, and an exact reading must allow for that.
             single = getattr(observation, "dtype", None) == np.float32
             resolution = 2.4e-7 * float(np.abs(point).max()) if single else 0.0
-            clues = self._clues(point.copy(), resolution, reading, action)
+            move = Move(clock == 0, self._before, None if action is None else np.array(action), reward, bool(ended))
             usable = bool(np.isfinite(point).all())
-            standing = self._standing
-            for clue in clues:
+            for clue in self._clues(point.copy(), resolution, reading, move):
                 standing = self._after(standing, clue) if usable else standing._replace(outliers=standing.outliers + 1)
-            self._standing = standing
-            self._before = point.copy() if usable and self._evidence else None
-        return self.shifts.decode(self._standing.belief.estimate, point)
+        fed = standing.belief is not self._standing.belief
+        if fed or not self._actor.waits_for_evidence:
+            self._stance = self._actor.after(self._stance, standing.belief, clock, fed, (self._seed, self._episodes))
+        self._standing, self._clock = standing, clock
+        if self._evidence or self._actor.overrides:
+            self._before = point.copy() if np.isfinite(point).all() else None
+        return self.shifts.decode(self._held, point)
 
     def command(self, action: Any) -> Any:
-        """What to send so that the policy's action happens. It differs only if commands act in the sensor's frame."""
-        return self.shifts.command(self._standing.belief.estimate, action)
+        """What to send for the policy's action.
+
+        It differs only if commands act in the sensor's frame, or if the `acting` rule overrules the policy.
+        """
+        if not self._actor.overrides:
+            return self.shifts.command(self._held, action)
+        return self._actor.command(action, self._held, self._standing.belief, self._before, self._clock, self.gated)
 
     @property
     def estimate(self) -> Floats:
-        """The shift that is being undone: an offset, or a map's index."""
+        """The best shift: an offset, or a map's index."""
         return self._standing.belief.estimate.copy()
+
+    @property
+    def held(self) -> Floats:
+        """The shift that is being undone. It is the estimate, unless the `acting` rule is trying another."""
+        return self._held.copy()
+
+    @property
+    def _held(self) -> Floats:
+        return self._standing.belief.estimate if self._stance.drawn is None else self._stance.drawn
+
+    @property
+    def gated(self) -> bool:
+        """Whether a gate is shut, because the confidence is below its threshold. Under `gate:ask`, get an anchor."""
+        return bool(self._actor.rule.threshold) and is_shut(self._actor.rule, self.confidence)
 
     @property
     def status(self) -> Status:
@@ -170,14 +213,12 @@ class Localizer:
             cause = f"The observation {observation!r} does not have {self.shifts.dimension} numbers."
             raise InputError(cause, "Pass only the part that is shifted, such as the position.") from error
 
-    def _clues(self, point: Floats, resolution: float, given: object, action: object) -> list[Clue]:
-        """The last step's transition, then the anchors."""
-        clues = []
-        if self._before is not None:
-            if action is None:
-                raise InputError("A Transition needs the last command.", "Call step(observation, action=command).")
-            for index, source in enumerate(self._evidence):
-                clues.append(Clue(self.shifts, source, Reading(action, anchor=index), point, resolution, self._before))
+    def _clues(self, point: Floats, resolution: float, given: object, move: Move) -> list[Clue]:
+        """The step's own evidence, then the anchors."""
+        clues = [
+            Clue(self.shifts, source, Reading(None, anchor=index), point, resolution, move)
+            for index, source in enumerate(self._evidence)
+        ]
         if isinstance(given, list | tuple) and all(isinstance(one, Reading) for one in given):
             readings = list(given)
         elif given is None or isinstance(given, Reading):
@@ -214,6 +255,8 @@ class Localizer:
             "contradicted": self._standing.contradicted,
             "outliers": self._standing.outliers,
             "last_observation": None if self._before is None else self._before.tolist(),
+            "stance": self._stance.saved(),
+            "clock": [self._seed, self._episodes, self._clock],
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -247,11 +290,13 @@ class Localizer:
             last = state["last_observation"]
             before = None if last is None else restored_array(last, (self.shifts.dimension,))
             standing = _Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]))
+            stance, (seed, episodes, clock) = Stance.restored(state["stance"], belief), map(int, state["clock"])
         except InputError:
             raise
         except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
             raise InputError(f"{name} is not a localizer's state ({type(error).__name__}: {error}).", remedy) from error
-        self._standing, self._before = standing, before
+        self._standing, self._before, self._stance = standing, before, stance
+        self._seed, self._episodes, self._clock = seed, episodes, clock
 
     def _model(self) -> dict[str, Any]:
         """Enough about the model to notice that a saved state belongs to another."""

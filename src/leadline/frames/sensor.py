@@ -34,6 +34,7 @@ class Sensor:
         self.rng: np.random.Generator | None = None
         self.shift: Floats | None = None
         self._counts = [0] * len(self.anchors)
+        self.asked = False  # Whether every anchor is to give a reading at the next step.
 
     def read(self, state: Floats, *, first: bool) -> tuple[Reading, ...]:
         """This step's readings. An episode's `first` step also sets its shift."""
@@ -45,9 +46,9 @@ class Sensor:
                 self.shift = self.family.draw(self.rng) if self._choice == "random" else self.family.farthest(state)
             else:
                 self.shift = self._choice
-        readings = []
+        readings, asked, self.asked = [], self.asked and not first, False
         for index, anchor in enumerate(self.anchors):
-            if self.rng.random() < anchor.rate:
+            if self.rng.random() < anchor.rate or asked:
                 truth = Candidates(self.family, self.shift[None], self.family.encode(self.shift, state))
                 truth.states = state[None]
                 read = anchor.read(truth, self.rng, self._counts[index])

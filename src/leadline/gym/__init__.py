@@ -1,4 +1,4 @@
-"""Gymnasium wrappers, and two environments that importing this registers: `leadline/Torus-v0` and `leadline/Maze-v0`.
+"""Gymnasium wrappers, and the environments `leadline/Torus-v0`, `leadline/Maze-v0` and `leadline/World-v0`.
 
 env = Shift(gym.make("PointMaze_Large-v3"), shifts, anchors)  # The real world does this for you.
 env = Realign(env, Localizer(shifts, anchors))
@@ -11,5 +11,6 @@ from leadline.gym.wrappers import Realign, Shift
 
 __all__ = ["Realign", "Shift", "VectorRealign", "VectorShift"]
 
+gymnasium.register("leadline/World-v0", "leadline.gym.environments:WorldEnv", max_episode_steps=400)
 gymnasium.register("leadline/Torus-v0", "leadline.gym.environments:TorusEnv", max_episode_steps=400)
 gymnasium.register("leadline/Maze-v0", "leadline.gym.environments:MazeEnv", max_episode_steps=400)

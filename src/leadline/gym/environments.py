@@ -1,4 +1,4 @@
-"""The torus and the tiled maze, unshifted. They never terminate; their registration ends an episode at 400 steps."""
+"""Finite worlds as environments, unshifted. Their registration ends an episode at 400 steps."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,20 @@ from gymnasium import spaces
 
 from leadline.core.arrays import Ints
 from leadline.core.errors import InputError
-from leadline.worlds.world import World, make_world
+from leadline.core.words import quoted, suggestion
+from leadline.worlds.making import make_world
+from leadline.worlds.world import World
+
+
+def registered(name: str) -> gymnasium.Env[Any, Any]:
+    """One of the environments that Gymnasium knows. A name with a module in it would import that, so it is refused."""
+    remedy = "Name one with a transition table, such as gym:FrozenLake-v1. Give any other to make_world, from Python."
+    if name not in gymnasium.registry:
+        raise InputError(f"Gymnasium has no environment {quoted(name)}.", suggestion(name, gymnasium.registry) + remedy)
+    try:
+        return gymnasium.make(name)
+    except (gymnasium.error.Error, ImportError, TypeError) as error:
+        raise InputError(f"Gymnasium cannot make {quoted(name)}: {error}", remedy) from error
 
 
 class WorldEnv(gymnasium.Env[Ints, int]):
@@ -17,14 +30,15 @@ class WorldEnv(gymnasium.Env[Ints, int]):
 
     metadata = {"render_modes": ["ansi"], "render_fps": 10}  # noqa: RUF012 - Gymnasium declares it so.
 
-    def __init__(self, world: World, render_mode: str | None) -> None:
-        self.world, self.render_mode, self._state = world, render_mode, 0
-        self.observation_space = spaces.MultiDiscrete(list(world.shape))
-        self.action_space = spaces.Discrete(world.actions)  # type: ignore[assignment]
+    def __init__(self, world: World | str, render_mode: str | None = None) -> None:
+        self.world = world if isinstance(world, World) else make_world(world)
+        self.render_mode, self._state = render_mode, 0
+        self.observation_space = spaces.MultiDiscrete(list(self.world.shape))
+        self.action_space = spaces.Discrete(self.world.actions)  # type: ignore[assignment]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Ints, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state = int(self.np_random.random() * len(self.world.cells))
+        self._state = self.world.first_state(self.np_random)
         return self.world.cells[self._state].copy(), {}
 
     def step(self, action: int) -> tuple[Ints, float, bool, bool, dict[str, Any]]:
@@ -32,15 +46,18 @@ class WorldEnv(gymnasium.Env[Ints, int]):
             raise InputError(
                 f"{action!r} is not an action.", f"Give a whole number from 0 to {self.world.actions - 1}."
             )
-        self._state = self.world.next_state(self._state, int(action), self.np_random)
-        return self.world.cells[self._state].copy(), float(self.world.rewards[self._state]), False, False, {}
+        dynamics, outcome = self.world.dynamics, self.world.outcome(self._state, int(action), self.np_random)
+        self._state, reward = int(dynamics.successors[outcome]), float(dynamics.rewards[outcome])
+        return self.world.cells[self._state].copy(), reward, bool(dynamics.ends[outcome]), False, {}
 
     def render(self) -> Any:
         """A row of text for each y, with A for the agent and G for the goal. Further axes are stacked below."""
         if self.render_mode is None:
             return None
         marks = np.full(self.world.shape, "#")
-        marks[tuple(self.world.cells.T)], marks[self.world.goal] = ".", "G"
+        marks[tuple(self.world.cells.T)] = "."
+        if self.world.goal is not None:
+            marks[self.world.goal] = "G"
         marks[tuple(self.world.cells[self._state])] = "A"
         return "\n".join(map("".join, marks.T.reshape(-1, self.world.shape[0]).tolist()))
 

@@ -1,24 +1,27 @@
 """What the wrappers do for one environment. The single and the vector wrappers differ only in when they call it."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from leadline.core.errors import InputError
+from leadline.frames.acting import ASK
 from leadline.frames.localizer import Localizer
 from leadline.frames.sensor import Sensor
 from leadline.gym.position import Position, Space, Where
 
-ANCHOR, STATUS = "anchor", "localizer_status"
+ANCHOR, STATUS, GATED = "anchor", "localizer_status", "localizer_gated"
+Outcome = tuple[Any, Any] | None  # A step's reward and whether it terminated, or None at the start of an episode.
 
 
 class Side(Protocol):
     def action(self, action: Any) -> Any:
         """What to hand to the environment inside."""
 
-    def observe(self, observation: Any, reading: Any, first: bool) -> tuple[Any, dict[str, Any]]:
-        """The observation to hand out, and what to add to its info. `first` marks the start of an episode."""
+    def observe(self, observation: Any, reading: Any, outcome: Outcome) -> tuple[Any, dict[str, Any]]:
+        """The observation to hand out, and what to add to its info."""
 
 
 class Shifter:
@@ -28,14 +31,17 @@ class Shifter:
         self.sensor, self.source = sensor, source
         self.target = Position(source.shifted_space(sensor.family), sensor.family.dimension, source.where)
 
+    def ask(self) -> None:
+        self.sensor.asked = True
+
     def action(self, action: Any) -> Any:
         return action if self.sensor.shift is None else self.sensor.family.executed(self.sensor.shift, action)
 
-    def observe(self, observation: Any, reading: Any, first: bool) -> tuple[Any, dict[str, Any]]:
-        if first:
+    def observe(self, observation: Any, reading: Any, outcome: Outcome) -> tuple[Any, dict[str, Any]]:
+        if outcome is None:
             self.source.check_guess(observation)
         sensor = self.sensor
-        readings = sensor.read(self.source.read(observation).astype(np.float64), first=first)
+        readings = sensor.read(self.source.read(observation).astype(np.float64), first=outcome is None)
         shifted = self.target.rewritten(
             observation, lambda state: sensor.family.encode(np.asarray(sensor.shift), state)
         )
@@ -43,15 +49,19 @@ class Shifter:
 
 
 class Realigner:
-    """The agent's side, which sees only what the world's side hands out."""
+    """The agent's side, which sees only what the world's side hands out. `ask` calls for a reading at the next step."""
 
-    def __init__(self, localizer: Localizer, space: Space, where: Where, target: Space) -> None:
+    def __init__(
+        self, localizer: Localizer, space: Space, where: Where, target: Space, ask: Callable[[], object] | None
+    ) -> None:
         if not isinstance(localizer, Localizer):
             raise InputError(f"A {type(localizer).__name__} is not a Localizer.", "Give Localizer(shifts, anchors).")
         family = localizer.shifts
         self.localizer, self.source = localizer, Position(space, family.dimension, where)
         self.target = Position(target, family.dimension, self.source.where)
         self._subtracts = family.additive and family.period is None and self.target.is_free(self.source)
+        self._subtracts &= localizer._actor.waits_for_evidence and not localizer._evidence
+        self._ask = ask if localizer._actor.rule.kind == ASK else None
         self._sent: Any = None
         self._episode: object = None
         self._standing: object = None
@@ -60,35 +70,41 @@ class Realigner:
 
     def action(self, action: Any) -> Any:
         self._sent = self.localizer.command(action)
+        if self._ask is not None and self.localizer.gated:
+            self._ask()
         return self._sent
 
-    def observe(self, observation: Any, reading: Any, first: bool) -> tuple[Any, dict[str, Any]]:
+    def observe(self, observation: Any, reading: Any, outcome: Outcome) -> tuple[Any, dict[str, Any]]:
         localizer = self.localizer
-        if reading is None and not first and localizer._standing is self._standing:
+        if reading is None and outcome is not None and localizer._standing is self._standing:
             # Most steps bring no evidence, and a plain offset is then one subtraction for each array.
+            localizer._clock += 1
             if self._offsets[0][0] is None:
                 return observation - self._offsets[0][1], self._extra
             observation = {**observation}
             for key, offset in self._offsets:
                 observation[key] = observation[key] - offset
             return observation, self._extra
-        if first:
+        if outcome is None:
             self.source.check_guess(observation)
             localizer.reset()
             self._episode = localizer._episode
         elif localizer._episode is not self._episode:
             remedy = "Give each environment a Localizer of its own, or use VectorRealign. Leave resets to the wrapper."
             raise InputError("The localizer was not last reset by this environment.", remedy)
-        localizer.step(self.source.read(observation), reading, action=None if first else self._sent)
-        estimate, self._extra = localizer.estimate, {STATUS: localizer.status}
-        if self._subtracts and not localizer._evidence:
+        sent, reward, ended = (None, None, False) if outcome is None else (self._sent, float(outcome[0]), outcome[1])
+        localizer.step(self.source.read(observation), reading, action=sent, reward=reward, ended=ended)
+        held, self._extra = localizer.held, {STATUS: localizer.status}
+        if localizer._actor.rule.threshold:
+            self._extra[GATED] = localizer.gated
+        if self._subtracts:
             self._standing, self._offsets = localizer._standing, []
             for slot in self.target.slots:
                 offset = np.zeros(slot.space.shape or ())
-                offset.reshape(-1)[slot.entries] = estimate
+                offset.reshape(-1)[slot.entries] = held
                 self._offsets.append((slot.path[0] if slot.path else None, offset))
         family = localizer.shifts
-        return self.target.rewritten(observation, partial(family.decode, estimate), family.period), self._extra
+        return self.target.rewritten(observation, partial(family.decode, held), family.period), self._extra
 
 
 def unshifted(env: Any, space: Space, where: Where, target: Space | None) -> tuple[Where, Space]:

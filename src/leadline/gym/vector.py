@@ -5,7 +5,7 @@ step itself, whose own observation moves to `info["final_obs"]` (SAME_STEP), or 
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class _VectorWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
             if mask is None or mask[index]:
                 self._seed(index, None if seed is None else seed[index] if np.ndim(seed) else seed + index)
                 self._ended[index] = False
-                self._latest[index], extra = self._sides[index].observe(observation, _reading(infos, index), True)
+                self._latest[index], extra = self._sides[index].observe(observation, _reading(infos, index), None)
                 self._add_info(infos, extra, index)
         return self._batch(self.single_observation_space, self._latest), infos
 
@@ -62,11 +62,12 @@ class _VectorWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
         ended = np.logical_or(terminated, truncated)
         for index, observation in enumerate(iterate(self.env.observation_space, observations)):
             side, first = self._sides[index], self._mode == AutoresetMode.NEXT_STEP and self._ended[index]
+            outcome = rewards[index], terminated[index]
             if self._mode == AutoresetMode.SAME_STEP and ended[index]:
                 reading, first = _reading(infos.get("final_info", {}), index), True
-                last, extra = side.observe(infos["final_obs"][index], reading, False)
+                last, extra = side.observe(infos["final_obs"][index], reading, outcome)
                 self._add_info(infos, {"final_obs": last, "final_info": extra}, index)
-            self._latest[index], extra = side.observe(observation, _reading(infos, index), bool(first))
+            self._latest[index], extra = side.observe(observation, _reading(infos, index), None if first else outcome)
             self._add_info(infos, extra, index)
         self._ended = ended
         return self._batch(self.single_observation_space, self._latest), rewards, terminated, truncated, infos
@@ -131,5 +132,19 @@ class VectorRealign(_VectorWrapper):
         super().__init__(env)
         position, space = unshifted(env, env.single_observation_space, position, space)
         self.localizers = tuple(copy.copy(localizer) for _ in range(self.num_envs))
-        self._use([Realigner(own, env.single_observation_space, position, space) for own in self.localizers], space)
-        self._maps_actions = localizer.shifts.commands == "sensor"
+        sides = [
+            Realigner(own, env.single_observation_space, position, space, _asking(env, index))
+            for index, own in enumerate(self.localizers)
+        ]
+        self._use(sides, space)
+        self._maps_actions = localizer.shifts.commands == "sensor" or localizer._actor.overrides
+
+
+def _asking(env: Any, index: int) -> Callable[[], object] | None:
+    """How to ask one sub-environment for an anchor, where it runs in this process."""
+    while env is not None and not isinstance(env, VectorShift) and not hasattr(env, "envs"):
+        env = getattr(env, "env", None)
+    if env is None or isinstance(env, VectorShift):
+        return env and env._shifters[index].ask
+    own = env.envs[index]
+    return own.get_wrapper_attr("request_anchor") if own.has_wrapper_attr("request_anchor") else None

@@ -27,12 +27,12 @@ class _Wrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._seed(seed)
-        observation, extra = self._side.observe(observation, info.get(ANCHOR), True)
+        observation, extra = self._side.observe(observation, info.get(ANCHOR), None)
         return observation, {**info, **extra}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(self._side.action(action))
-        observation, extra = self._side.observe(observation, info.get(ANCHOR), False)
+        observation, extra = self._side.observe(observation, info.get(ANCHOR), (reward, terminated))
         return observation, reward, terminated, truncated, {**info, **extra}
 
     def _seed(self, seed: int | None) -> None:
@@ -75,6 +75,10 @@ class Shift(_Wrapper):
         """This episode's shift, for scoring. It is never put in `info`."""
         return None if self._sensor.shift is None else self._sensor.shift.copy()
 
+    def request_anchor(self) -> None:
+        """Make every anchor give a reading at the next step."""
+        self._shifters[0].ask()
+
     def _seed(self, seed: int | None) -> None:
         if seed is not None or self._sensor.rng is None:
             self._sensor.rng = self.np_random.spawn(1)[0]
@@ -84,7 +88,8 @@ class Realign(_Wrapper):
     """Undoes the shift, so that a frozen policy sees what it was trained on.
 
     It takes readings from `info["anchor"]`, in any form that `Localizer.step` takes, and resets the localizer with each
-    episode. It adds the localizer's status as `info["localizer_status"]`.
+    episode. It adds the localizer's status as `info["localizer_status"]`, and under a gate `info["localizer_gated"]`.
+    While `gate:ask` is shut, it calls the environment's `request_anchor()` before each step, if there is one.
 
     Args:
         env: An environment whose observations are shifted.
@@ -100,7 +105,6 @@ class Realign(_Wrapper):
         RecordConstructorArgs.__init__(self, localizer=localizer, position=position, space=space)
         super().__init__(env)
         position, self.observation_space = unshifted(env, env.observation_space, position, space)
-        self.localizer, self._side = (
-            localizer,
-            Realigner(localizer, env.observation_space, position, self.observation_space),
-        )
+        ask = env.get_wrapper_attr("request_anchor") if env.has_wrapper_attr("request_anchor") else None
+        self.localizer = localizer
+        self._side = Realigner(localizer, env.observation_space, position, self.observation_space, ask)

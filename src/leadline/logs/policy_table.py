@@ -61,8 +61,11 @@ class PolicyTable:
 
 
 def read_policy_table(source: object) -> PolicyTable:
-    """Read and check a table. An action left out of a state has probability 0."""
-    table = read_table(source)
+    return policy_from(read_table(source))
+
+
+def policy_from(table: Table) -> PolicyTable:
+    """Check a table. An action left out of a state has probability 0."""
     action, probability = table.require("action", _FORM), table.require("probability", _FORM)
     names = [name for name in table.names if name and name not in (action, probability)]
     states = {name: labels(table, name) for name in names if not name.startswith("Unnamed: ")}

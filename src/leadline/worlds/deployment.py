@@ -1,104 +1,173 @@
-"""A deployment's anchor and policy, from the forms in which users give them."""
+"""A world, its shifts, an anchor, a policy and an acting rule: checked, tabulated and ready to run."""
 
-import os
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
-from numpy.typing import ArrayLike
 
-from leadline.core.arrays import Floats, Ints, first_true
-from leadline.core.checks import finite_array, real_number
+from leadline.core import limits
+from leadline.core.arrays import Floats, Ints
+from leadline.core.checks import real_number, whole_number
 from leadline.core.errors import InputError
-from leadline.core.words import listed, quoted
-from leadline.frames.anchors import Anchor, Coordinate, Probe
+from leadline.core.threads import map_in_threads
+from leadline.frames import acting as rules
+from leadline.frames.anchors import Anchor, as_anchors
 from leadline.frames.landmarks import Landmarks
-from leadline.logs.law import Setting
-from leadline.logs.policy_table import read_policy_table
-from leadline.tables.labels import labels
-from leadline.tables.numbers import numbers
-from leadline.tables.sources import read_table
-from leadline.tables.table import Source, Table
-from leadline.worlds.world import TablePolicy, World
+from leadline.frames.shifts import FiniteShifts, Shifts
+from leadline.worlds.evidence import KINDS, evidence_mask
+from leadline.worlds.making import make_world
+from leadline.worlds.metrics import CONTROLLERS, FIELDS
+from leadline.worlds.parsing import BasePolicy, parse_anchor, policy_table
+from leadline.worlds.tabulate import (
+    AnchorTables,
+    DynamicsTables,
+    GridTables,
+    ShiftTables,
+    anchor_tables,
+    check_shifts,
+    dynamics_tables,
+    grid_tables,
+    shift_tables,
+    typed,
+)
+from leadline.worlds.world import World
 
-BasePolicy = str | os.PathLike[str] | ArrayLike | Callable[[Ints], Any]
-_ANCHORS = "Use none, probe, probe:SD, coordinate, coordinate:cyclic, coordinate:AXIS or landmarks:FILE."
-
-
-def parse_anchor(spec: str, rate: float | None, world: World) -> Anchor | None:
-    """The anchor that the command line's text stands for."""
-    kind, _, argument = (part.strip() for part in spec.partition(":"))
-    if kind == "none" and not argument:
-        return None
-    if kind not in ("probe", "coordinate", "landmarks") or (kind == "landmarks" and not argument):
-        raise InputError(f"{quoted(spec)} is not an anchor.", _ANCHORS)
-    if rate is None:
-        raise InputError("The anchor has no rate.", "Give --rate: the chance of a reading at each step, such as 0.05.")
-    if kind == "landmarks":
-        return read_landmarks(argument, world, rate)
-    if kind == "probe":
-        try:
-            noise = float(argument or 0)
-        except ValueError as error:
-            raise InputError(f"In {quoted(spec)}, the noise is not a number.", _ANCHORS) from error
-        return Probe(real_number(noise, "The probe's noise", least=0), rate=rate)
-    axis: Any = world.axes.index(argument) if argument in world.axes else argument or "uniform"
-    return Coordinate(int(axis) if str(axis).isdecimal() else axis, rate=rate)
+BATCH = 250  # Episodes that share one stream of draws. Batches do not depend on the number of cores.
 
 
-def read_landmarks(path: str, world: World, rate: float) -> Landmarks:
-    """A table of coordinates and labels. Without a `label` column, all landmarks look alike."""
-    table = read_table(path)
-    form = f"A landmark file has the columns {', '.join(world.axes)} and label."
-    names = [table.require(axis, form) for axis in world.axes]
-    places = np.column_stack([numbers(table, name) for name in names])
-    states = world.states_of(places)
-    if (row := first_true(states < 0)) is not None:
-        world.state_of(places[row], f"{table.where(row)}: the place")
-    order = np.argsort(states, kind="stable")
-    if (at := first_true(np.diff(states[order]) == 0)) is not None:
-        raise InputError(
-            f"{table.where(int(order[at]))} and {table.where(int(order[at + 1]))} are one place.", "Keep one of them."
+class Episodes(NamedTuple):
+    """`records[episode, controller, field]`, each episode's true shift, and `reward_by_step[controller, step]`."""
+
+    records: Floats
+    shift_of: Ints
+    reward_by_step: Floats
+
+    def of_localizer(self, field: str) -> Floats:
+        return self.records[:, 0, FIELDS.index(field)]
+
+
+@dataclass(frozen=True, eq=False)
+class Deployment:
+    """`policy[state, action]` has probabilities, `mask` the world's evidence, and `loss` what the safest action needs."""
+
+    world: World
+    family: FiniteShifts
+    anchor: Anchor | None
+    policy: Floats
+    mask: int
+    acting: str
+    rule: rules.Rule
+    horizon: int
+    delta: float
+    dynamics: DynamicsTables
+    grid: GridTables
+    shifts: ShiftTables
+    sensor: AnchorTables
+    loss: Floats
+
+    @property
+    def evidence(self) -> tuple[str, ...]:
+        return tuple(kind for kind in KINDS if self.mask & evidence_mask(kind))
+
+    def with_anchor(self, anchor: Anchor | None) -> Deployment:
+        return replace(self, anchor=anchor, sensor=anchor_tables(self.family, self.shifts.points, anchor))
+
+    def run(
+        self,
+        episodes: int,
+        rng: np.random.Generator,
+        *,
+        controllers: int = len(CONTROLLERS),
+        true_shift: int = -1,
+        radius: float = 0.0,
+        done: Callable[[int], None] = lambda episodes: None,
+    ) -> Episodes:
+        """Run the first `controllers`. The rule's draws are those of a `Localizer` with the same seed."""
+        from leadline.worlds.episodes import Settings, run_episodes
+        from leadline.worlds.guide import guide_tables, sights_of
+
+        sums = np.cumsum(self.policy, axis=1)
+        (policy,), randomized = typed(sums / sums[:, -1:]), bool(((self.policy > 0).sum(axis=1) > 1).any())
+        marked = self.rule.kind == rules.SEEK and isinstance(self.anchor, Landmarks)
+        labels = self.sensor.values[0, 0] if marked else np.zeros(len(self.shifts.points))
+        guide = guide_tables(sights_of(self.world, labels, self.mask), self.sensor.rate * marked, self.loss)
+        seed, idle = int(copy.deepcopy(rng).integers(2**32)), self.world.idle or 0
+        settings = Settings(
+            true_shift, self.mask, math.log(self.delta), radius, controllers, self.rule, idle, randomized, seed, 0
         )
-    if (name := table.find("label")) is None:
-        if others := [other for other in table.names if other and other not in names]:
-            raise InputError(
-                f"{table.name} has no column 'label', but has {listed(others)}.", f"{form} Rename or remove the others."
-            )
-        return Landmarks(places, rate=rate)
-    coded = labels(table, name)
-    if (row := first_true(coded.codes < 0)) is not None:
-        raise table.error(row, name, "the label is missing.", "Give each landmark a label; they may repeat.")
-    return Landmarks(places, [coded.names[code] for code in coded.codes], rate=rate)
+        starts = range(0, episodes, BATCH)
+        # The world's, the sensor's and the policy's. `Shift` also takes its environment's first child.
+        streams = [[rng, *rng.spawn(2)], *([child, *child.spawn(2)] for child in rng.spawn(len(starts) - 1))]
+        records, shift_of = np.zeros((episodes, controllers, len(FIELDS))), np.zeros(episodes, np.int64)
+
+        def batch(at: int) -> Floats:
+            rows, by_step = slice(at, at + BATCH), np.zeros((controllers, self.horizon))
+            tables = self.dynamics, self.grid, self.shifts, self.sensor, guide, policy
+            first, second, third = streams[at // BATCH]
+            own = settings._replace(first_episode=at)
+            run_episodes(*tables, own, first, second, third, records[rows], shift_of[rows], by_step)
+            done(len(shift_of[rows]))
+            return by_step
+
+        return Episodes(records, shift_of, np.sum(map_in_threads(batch, starts), axis=0) / episodes)
 
 
-def policy_table(policy: BasePolicy, world: World) -> Floats:
-    """Each action's probability in each of the world's cells."""
-    if isinstance(policy, str) and policy in ("planned", "learned"):
-        policy = world.planned_policy() if policy == "planned" else world.learned_policy()
-    if isinstance(policy, str | os.PathLike):
-        return _from_file(os.fspath(policy).removeprefix("table:"), world)
-    if isinstance(policy, TablePolicy):
-        policy = policy.actions
-    states, actions = len(world.cells), world.actions
-    form = (
-        f"for each of the {states:,} cells an action from 0 to {actions - 1}, or {actions} probabilities that sum to 1"
+def deploy(
+    world: World | str | Any,
+    anchor: Anchor | str | None,
+    *,
+    rate: float | None,
+    shifts: Shifts | None,
+    policy: BasePolicy,
+    evidence: str | Sequence[str] | None,
+    acting: str,
+    horizon: int,
+    delta: float,
+    check: Callable[[World, FiniteShifts], object] = lambda world, family: None,
+) -> Deployment:
+    """The arguments are those of `rollout`. `check` may refuse the world before any long work is done."""
+    world = world if isinstance(world, World) else make_world(world)
+    family = check_shifts(world, world.shifts if shifts is None else shifts)
+    check(world, family)
+    if isinstance(anchor, str):
+        anchor = parse_anchor(anchor, rate, world)
+    elif rate is not None and anchor is not None:
+        raise InputError("This anchor has a rate of its own.", "Give it there, as in Probe(rate=0.1).")
+    if len(anchors := as_anchors(anchor, family)) > 1:
+        raise InputError("A finite world takes one anchor.", "For several, use the Gymnasium wrappers.")
+    anchor, rule = anchors[0] if anchors else None, rules.parse_rule(acting)
+    if rule.kind == rules.ABSTAIN and world.idle is None:
+        raise InputError(
+            f"{world.name} has no action that stays, so it cannot abstain.", "Use gate:safest or gate:ask."
+        )
+    mask = evidence_mask(world.usual_evidence if evidence is None else evidence)
+    horizon, delta = (
+        whole_number(horizon, "--horizon", 1, limits.HORIZON),
+        real_number(delta, "--delta", above=0, below=1),
     )
-    given = [policy(cell.copy()) for cell in world.cells] if callable(policy) else policy
-    table = finite_array(given, "The policy", form, 1, 2)
-    if table.shape not in ((states,), (states, actions)):
-        raise InputError(f"The policy has shape {table.shape}.", f"Give {form}.")
-    table = table if table.ndim == 2 else (table[:, None] == np.arange(actions)).astype(np.float64)
-    if (row := first_true((table.min(axis=1) < 0) | (np.abs(table.sum(axis=1) - 1) > 1e-6))) is not None:
-        raise InputError(f"The policy has no valid action in cell {world.cells[row].tolist()}.", f"Give {form}.")
-    return table
+    tables, loss = shift_tables(world, family), np.zeros((0, 0))
+    if rule.kind == rules.SAFEST:
+        from leadline.worlds.guide import losses
 
-
-def _from_file(path: str, world: World) -> Floats:
-    source = Source(f"The world {world.name}", len(world.cells), in_memory=True)
-    cells = Table(world.axes, lambda axis: pl.Series(world.cells[:, axis]), (source,))
-    law = read_policy_table(path).law(Setting(cells, tuple(map(str, range(world.actions))), None))
-    if law.unknown:
-        raise InputError(f"{path} has action {listed(law.unknown)}.", f"The actions are 0 to {world.actions - 1}.")
-    return law.by_row(len(world.cells))
+        loss = losses(world)
+    return Deployment(
+        world,
+        family,
+        anchor,
+        policy_table(policy, world),
+        mask,
+        acting,
+        rule,
+        horizon,
+        delta,
+        dynamics_tables(world),
+        grid_tables(world),
+        tables,
+        anchor_tables(family, tables.points, anchor),
+        loss,
+    )

@@ -18,8 +18,12 @@ FIELDS = (
     "settling_time",
     "lock_time",
     "false_lock",
+    "anchors_to_lock",
+    "unsure_steps",
     "gap_sum",
     "gap_count",
+    "informed_steps",
+    "searching_steps",
 )
 FEWEST_IN_TAIL = 10  # With fewer episodes in a tail, its standard error is far too small, and is not given.
 Figure = tuple[float, float]
@@ -38,6 +42,9 @@ class Performance:
         mean_settling_time: Actions before it stays there to the end, in the `settle_rate` in which it does.
         mean_lock_time: Actions before the first declared lock, in the `lock_rate` of episodes that declare one.
         false_lock_rate: The share of all episodes whose first lock is on a wrong shift.
+        mean_anchors_to_lock: The readings that those episodes take.
+        informative_rate: The share of the steps up to the lock whose evidence changes the odds between shifts.
+        unsure_steps: The steps in an episode that seek information, or in which the gate is shut.
         likelihood_gap: The leading shift's log-likelihood less the next one's, on average at anchors that leave two.
         reward_by_step: The mean reward at each step.
     """
@@ -58,6 +65,9 @@ class Performance:
     lock_rate: float | None = None
     false_lock_rate: float | None = None
     mean_lock_time: float | None = None
+    mean_anchors_to_lock: float | None = None
+    informative_rate: float | None = None
+    unsure_steps: float | None = None
     likelihood_gap: float | None = None
 
 
@@ -84,6 +94,9 @@ def performance(records: Floats, controller: str, reward_by_step: Floats) -> Per
         figures["lock_rate"] = _share(~np.isnan(own["lock_time"]))
         figures["false_lock_rate"] = _share(own["false_lock"] > 0)
         figures["mean_lock_time"] = _mean(own["lock_time"])
+        figures["mean_anchors_to_lock"] = _mean(own["anchors_to_lock"])
+        figures["informative_rate"] = _ratio(own["informed_steps"], own["searching_steps"])
+        figures["unsure_steps"] = _mean(own["unsure_steps"])
         figures["likelihood_gap"] = _ratio(own["gap_sum"], own["gap_count"])
     values = {name: known(value) for name, (value, _) in figures.items()}
     errors = {name: known(error) for name, (_, error) in figures.items()}

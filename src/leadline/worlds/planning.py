@@ -1,31 +1,42 @@
 """Base policies: planned on the true dynamics, or on those estimated from unshifted data."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from leadline.core.arrays import Bools, Floats, Ints
+from leadline.core.arrays import Floats, Ints
+from leadline.worlds.dynamics import Dynamics
 
 _PATIENCE = 1 - 1e-5  # A discount this near 1 ranks paths as their lengths do, and keeps dead ends finite.
+_DISCOUNT = 0.99
 
 
-def plan(successors: Ints, chances: Floats, goals: Bools) -> Ints:
-    """Value iteration on the chance-weighted time to a goal. Ties go to the lowest action, so a goal is stayed on."""
-    value = goals.astype(np.float64)
+def worth(dynamics: Dynamics, *, to_goal: bool) -> Floats:
+    """Each action's optimal value, by value iteration. `to_goal` counts the first reward alone, and so seeks it soon."""
+    from scipy.sparse import csr_array
+
+    states, actions, outcomes = dynamics.chances.shape
+    goes_on = dynamics.chances * ~dynamics.ends * (_PATIENCE * (dynamics.rewards == 0) if to_goal else _DISCOUNT)
+    edges = np.arange(0, goes_on.size + 1, outcomes)
+    onward = csr_array((goes_on.ravel(), dynamics.successors.ravel(), edges), shape=(states * actions, states))
+    # With actions on the first axis, the maximum runs over whole rows.
+    onward = onward[np.arange(states * actions).reshape(states, actions).T.ravel()]
+    paid, value = (dynamics.chances * dynamics.rewards).sum(axis=2).T, np.zeros(states)
     for _ in range(100_000):
-        worth = np.einsum("sak,sak->sa", chances, value[successors])
-        value, before = np.where(goals, 1.0, _PATIENCE * worth.max(axis=1)), value
-        if np.abs(value - before).max() < 1e-11:
+        by_action = paid + (onward @ value).reshape(actions, states)
+        value, before = by_action.max(axis=0), value
+        if np.abs(value - before).max() <= 1e-11 * np.abs(value).max():
             break
-    return (worth >= worth.max(axis=1, keepdims=True) - 1e-9).argmax(axis=1)  # type: ignore[no-any-return]
+    return by_action.T  # type: ignore[no-any-return]
 
 
-def learn(successors: Ints, chances: Floats, goals: Bools, steps: int, rng: np.random.Generator) -> Ints:
-    """Plan on the frequencies in random steps. What the data never shows counts as worthless.
+def greedy(worths: Floats) -> Ints:
+    """Ties go to the lowest action, so a goal is stayed on."""
+    return (worths >= worths.max(axis=1, keepdims=True) - 1e-9 * np.abs(worths).max()).argmax(axis=1)  # type: ignore[no-any-return]
 
-    Under random actions these worlds keep the uniform law over cells, so such steps are those of a long random walk.
-    """
-    pairs = successors.shape[0] * successors.shape[1]
-    visits = rng.multinomial(steps, np.full(pairs, 1 / pairs)).reshape(successors.shape[:2])
-    outcomes = rng.multinomial(visits, chances)
-    seen_goals = np.zeros_like(goals)
-    seen_goals[successors[outcomes > 0]] = True
-    return plan(successors, outcomes / np.maximum(visits, 1)[..., None], goals & seen_goals)
+
+def estimated(dynamics: Dynamics, steps: int, rng: np.random.Generator) -> Dynamics:
+    """The frequencies in steps from random states with random actions. What the data never shows is worthless."""
+    shape = dynamics.chances.shape[:2]
+    visits = rng.multinomial(steps, np.full(shape[0] * shape[1], 1 / (shape[0] * shape[1]))).reshape(shape)
+    return replace(dynamics, chances=rng.multinomial(visits, dynamics.chances) / np.maximum(visits, 1)[..., None])

@@ -1,149 +1,162 @@
-"""Grids that wrap around and look the same from many places: the torus and the tiled maze."""
+"""A finite world: its states and their places, its dynamics, and the shifts that it may be seen under."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leadline.core import limits
-from leadline.core.arrays import Bools, Floats, Ints
-from leadline.core.checks import Seed, generator, real_number, whole_number
+from leadline.core.arrays import Floats, Ints
+from leadline.core.checks import Seed, generator, whole_number
 from leadline.core.errors import InputError
-from leadline.core.words import quoted
-from leadline.frames.evidence import Transition
-from leadline.frames.shifts import Offsets
+from leadline.core.words import listed, quoted
+from leadline.frames.acting import Guide
+from leadline.frames.anchors import Anchor
+from leadline.frames.beliefs.base import picked
+from leadline.frames.evidence import Evidence
+from leadline.frames.shifts import FiniteShifts
 from leadline.worlds import planning
+from leadline.worlds.blueprints import Metres
+from leadline.worlds.dynamics import Cells, Dynamics
+from leadline.worlds.evidence import WorldEvidence
 
-MOTIF = ("##.##", "#...#", "..#..", "#.#.#", "#...#")
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """How users name the states: by coordinates on the `axes`, in cells or in `metres`, or by `names`."""
+
+    name: str
+    cells: Cells
+    axes: tuple[str, ...]
+    metres: Metres | None = None
+    names: tuple[str, ...] | None = None
+
+    @property
+    def geometric(self) -> bool:
+        """Whether states that are near each other have near coordinates."""
+        return self.axes != ("state",)
+
+    def states_at(self, places: Floats) -> Ints:
+        """The state at each of a user's places, or −1."""
+        return self.cells.states_of(places if self.metres is None else self.metres.cells_at(places))
+
+    def state_at(self, place: Any, what: str) -> int:
+        """The state at one of a user's places."""
+        given = np.ravel(place)
+        if self.names is not None:
+            if len(given) != 1 or str(given[0]) not in self.names:
+                cause = f"{what} {quoted(' '.join(map(str, given)))} is not a state of {self.name}."
+                raise InputError(cause, f"Its states are {listed(self.names)}.")
+            return self.names.index(str(given[0]))
+        with suppress(ValueError):
+            given = given.astype(np.float64) if given.dtype.kind == "U" else given
+        numeric = len(given) == len(self.axes) and given.dtype.kind in "iuf"
+        if numeric and (state := int(self.states_at(given))) >= 0:
+            return state
+        sizes = ", ".join(map(str, self.cells.shape))
+        units = f"from 0 and below {sizes}" if self.metres is None else "in metres in the map's frame"
+        remedy = f"Give {', '.join(self.axes)}, {units}, and not in a wall."
+        if numeric and np.isfinite(given).all():
+            nearest = self.cells.nearest(given if self.metres is None else self.metres.cells_at(given))
+            remedy += f" The nearest open cell is at {list(self.place_of(int(nearest)))}."
+        shown = [f"{entry:g}" if numeric else str(entry) for entry in given.tolist()]
+        raise InputError(f"{what} [{', '.join(shown)}] is not an open cell of {self.name}.", remedy)
+
+    def place_of(self, state: int) -> tuple[Any, ...]:
+        """What a user calls a state."""
+        if self.names is not None:
+            return (self.names[state],)
+        cell = self.cells.coordinates[state]
+        return tuple((cell if self.metres is None else self.metres.centres(cell + 0.0).round(6) + 0.0).tolist())
 
 
 class World:
-    """A grid that wraps around, with one goal that pays 1 for each step that ends on it. `make_world` makes one.
+    """A finite MDP whose states are cells of a grid. `make_world` makes one.
 
-    A state is a cell's coordinates (x, y, …): its column and row, from 0 at the top left. Action 0 stays. Actions 1 and
-    2 go up and down the first axis, 3 and 4 the second, and so on. A move into a wall stays. With probability `slip`
-    a random action is taken instead. An episode starts in any open cell alike.
+    A state is a cell's coordinates (x, y, …): its column and row, from 0 at the top left. On a map, action 0 stays,
+    actions 1 and 2 go up and down the first axis, 3 and 4 the second, and so on.
 
     Attributes:
         cells: The open cells, one in each row. A policy table has its rows in this order.
-        shifts: The offsets under which the walls look the same.
+        shape: The size of the grid.
+        actions: How many there are.
+        shifts: The family that rollouts and audits use unless they are given another.
+        goal: The cell that pays, or None if the world has rewards of its own.
     """
 
-    def __init__(self, name: str, open_cells: Bools, shifts: Offsets, goal: Sequence[int], slip: float) -> None:
-        self.name, self.shape, self.shifts, self.slip = name, open_cells.shape, shifts, slip
-        self.cells: Ints = np.argwhere(open_cells)
-        self._states = np.full(self.shape, -1)
-        self._states[open_cells] = np.arange(len(self.cells))
-        self.goal = tuple(self.cells[self.state_of(goal, "The goal")].tolist())
-        steps = [
-            np.zeros(len(self.shape), int),
-            *(sign * axis for axis in np.eye(len(self.shape), dtype=int) for sign in (1, -1)),
-        ]
-        moves = np.column_stack([self.states_of((self.cells + step) % self.shape) for step in steps])
-        moves = np.where(moves < 0, np.arange(len(moves))[:, None], moves)
-        self.actions = len(steps)
-        slips = np.repeat(moves[:, None, :], self.actions, axis=1)[..., : self.actions if slip else 0]
-        # Action a in state s leads to successors[s, a, k] with probability chances[s, a, k].
-        self.successors: Ints = np.concatenate([moves[..., None], slips], axis=2)
-        self.chances: Floats = np.broadcast_to(
-            [1 - slip] + [slip / self.actions] * slips.shape[2], self.successors.shape
-        )
-        self.rewards: Floats = (self.cells == self.goal).all(axis=1).astype(np.float64)
+    def __init__(
+        self,
+        atlas: Atlas,
+        dynamics: Dynamics,
+        shifts: FiniteShifts,
+        goal: int | None = None,
+        action_names: tuple[str, ...] | None = None,
+        files: tuple[Path, ...] = (),
+    ) -> None:
+        self.atlas, self.dynamics, self.shifts, self.files = atlas, dynamics, shifts, files
+        self.name, self.cells, self.shape = atlas.name, atlas.cells.coordinates, atlas.cells.shape
+        self.actions, self.goal = dynamics.actions, None if goal is None else tuple(self.cells[goal].tolist())
+        self.action_names = action_names or tuple(map(str, range(self.actions)))
 
     def __repr__(self) -> str:
-        return f"<World {self.name}: {len(self.cells):,} cells, {len(self.shifts):,} shifts, goal {self.goal}>"
+        goal = "" if self.goal is None else f", goal {self.goal}"
+        return f"<World {self.name}: {len(self.cells):,} cells, {len(self.shifts):,} shifts{goal}>"
 
     @property
-    def axes(self) -> tuple[str, ...]:
-        """What a table calls the coordinates."""
-        return tuple("xyz"[axis] if axis < 3 else f"x{axis + 1}" for axis in range(len(self.shape)))
+    def idle(self) -> int | None:
+        """The action that stays, if there is one."""
+        return self.dynamics.idle
 
-    def states_of(self, points: ArrayLike) -> Ints:
-        """Each point's row in `cells`, or −1 if it is not an open cell."""
-        given = np.asarray(points)
-        cells = np.rint(np.nan_to_num(given, nan=-1).clip(-1, self.shape)).astype(np.intp)
-        inside = ((np.abs(given - cells) < 1e-6) & (cells >= 0) & (cells < self.shape)).all(axis=-1)
-        return np.where(inside, self._states[tuple(np.moveaxis(cells % self.shape, -1, 0))], -1)
+    def evidence(self, *kinds: str) -> Evidence:
+        """What the world itself tells a `Localizer`: 'support', 'start', 'transition', 'reward' or 'termination'.
 
-    def state_of(self, point: ArrayLike, name: str = "The state") -> int:
-        """One point's row in `cells`."""
-        given = np.ravel(point)
-        if len(given) != len(self.shape) or given.dtype.kind not in "iuf" or (state := int(self.states_of(given))) < 0:
-            remedy = (
-                f"Give {', '.join(self.axes)}, from 0 and below {', '.join(map(str, self.shape))}, and not in a wall."
-            )
-            raise InputError(f"{name} {given.tolist()} is not an open cell of {self.name}.", remedy)
-        return state
+        Without kinds: support and transition, or nothing on the torus and the maze.
+        """
+        return WorldEvidence(self.atlas.cells, self.dynamics, kinds or self.usual_evidence)
 
-    def next_state(self, state: int, action: int, rng: np.random.Generator) -> int:
-        """One step. A world that does not slip takes no draw."""
-        outcome = (
-            np.searchsorted(np.cumsum(self.chances[state, action])[:-1], rng.random(), "right") if self.slip else 0
-        )
-        return int(self.successors[state, action, outcome])
+    @property
+    def usual_evidence(self) -> tuple[str, ...]:
+        return () if self.atlas.cells.wraps else ("support", "transition")
 
-    @cached_property
-    def transition(self) -> Transition:
-        """The world's dynamics, as evidence for a `Localizer`."""
-        return Transition(self._log_chances)
+    def first_state(self, rng: np.random.Generator) -> int:
+        return picked(self.dynamics.start, rng.random())
 
-    def _log_chances(self, states: Floats, actions: Any, next_states: Floats) -> Floats:
-        here, there = self.states_of(states), self.states_of(next_states)
-        chance = (self.chances[here, actions] * (self.successors[here, actions] == there[:, None])).sum(axis=1)
-        with np.errstate(divide="ignore"):
-            return np.log(np.where(here < 0, 0, chance))
+    def outcome(self, state: int, action: int, rng: np.random.Generator) -> tuple[int, int, int]:
+        """One step, as an index into the dynamics. A world with one outcome for each action takes no draw."""
+        chances = self.dynamics.chances[state, action]
+        return state, action, picked(chances, rng.random()) if len(chances) > 1 else 0
 
     def planned_policy(self) -> TablePolicy:
-        """The policy that reaches the goal in the fewest steps on average."""
-        return TablePolicy(self, planning.plan(self.successors, self.chances, self.rewards > 0))
+        """The policy that reaches the goal soonest on average, or that earns most at a discount of 0.99."""
+        return TablePolicy(self, planning.greedy(planning.worth(self.dynamics, to_goal=self.goal is not None)))
 
     def learned_policy(self, steps: int | None = None, rng: Seed = 0) -> TablePolicy:
         """A policy learned offline, from `steps` unshifted random steps: by default 20 for each cell and action."""
         steps = 20 * len(self.cells) * self.actions if steps is None else whole_number(steps, "steps", 1)
-        return TablePolicy(self, planning.learn(self.successors, self.chances, self.rewards > 0, steps, generator(rng)))
+        seen = planning.estimated(self.dynamics, steps, generator(rng))
+        return TablePolicy(self, planning.greedy(planning.worth(seen, to_goal=self.goal is not None)))
+
+    def _guide(self, family: FiniteShifts, anchors: tuple[Anchor, ...], evidence: tuple[Evidence, ...]) -> Guide:
+        from leadline.worlds.guide import WorldGuide
+
+        return WorldGuide(self, family, anchors, evidence)
 
 
 class TablePolicy:
-    """A function from a state to its action. `actions` has one for each row of the world's `cells`."""
+    """A function from a state to its action. `actions` has one for each row of the world's `cells`.
+
+    A point that is no open cell, as a wrong shift can give, gets the action of the nearest one.
+    """
 
     def __init__(self, world: World, actions: Ints) -> None:
-        self._world, self.actions = world, actions
+        self._atlas, self.actions = world.atlas, actions
 
     def __call__(self, state: ArrayLike) -> int:
-        return int(self.actions[self._world.state_of(state)])
-
-
-def make_world(name: str, *, goal: Sequence[int] | None = None, slip: float = 0.0) -> World:
-    """A built-in world.
-
-    Args:
-        name: `"torus:16x16"`, in any number of dimensions, or `"maze:4x4"`, in tiles of a 5 × 5 motif.
-        goal: The goal's coordinates. By default the torus's middle, or (6, 8) in a maze of at least 2 × 2 tiles.
-        slip: The probability that a step takes a random action instead.
-    """
-    parts = re.fullmatch(r"(torus|maze):(\d{1,9}(?:[x×]\d{1,9}){0,11})", str(name).strip().lower())
-    sizes = [int(size) for size in re.findall(r"\d+", parts[2])] if parts else []
-    if not parts or 0 in sizes or (parts[1] == "maze" and len(sizes) != 2):
-        raise InputError(
-            f"{quoted(name)} is not a world.", "Write torus:16x16, torus:8x8x8 or maze:4x4, with your own sizes."
-        )
-    slip = real_number(slip, "--slip", least=0, below=1)
-    tile = (
-        np.array([[mark == "." for mark in row] for row in MOTIF]).T
-        if parts[1] == "maze"
-        else np.ones([1] * len(sizes), bool)
-    )
-    if (count := np.prod(sizes, dtype=float) * tile.size) > limits.WORLD_CELLS:
-        raise InputError(
-            f"{name} has {count:,.0f} cells; the limit is {limits.WORLD_CELLS:,}.", "Choose smaller sizes."
-        )
-    open_cells = np.tile(tile, sizes)
-    shifts = Offsets(np.indices(sizes).reshape(len(sizes), -1).T * tile.shape, period=open_cells.shape)
-    if goal is None:
-        goal = (np.array((6, 8)) % open_cells.shape if parts[1] == "maze" else np.array(sizes) // 2).tolist()
-    return World(parts[0], open_cells, shifts, goal, slip)
+        point = np.ravel(state)
+        if len(point) != len(self._atlas.axes) or point.dtype.kind not in "iuf" or not np.isfinite(point).all():
+            raise InputError(f"The state cannot be {point.tolist()}.", f"Give {', '.join(self._atlas.axes)}.")
+        return int(self.actions[self._atlas.cells.nearest(point)])

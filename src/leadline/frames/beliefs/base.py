@@ -69,10 +69,14 @@ class Standards:
 
 
 class Belief(ABC):
-    """`estimate` is the one shift to act on. It is held until the evidence prefers another."""
+    """`estimate` is the best shift. It is held until the evidence prefers another.
+
+    A belief `can_stall` unless its evidence is as telling in one place as in another.
+    """
 
     kind: str
     estimate: Floats
+    can_stall = True
 
     @abstractmethod
     def updated(self, clue: Clue) -> Belief | None:
@@ -95,6 +99,18 @@ class Belief(ABC):
     @property
     @abstractmethod
     def locked(self) -> bool: ...
+
+    @abstractmethod
+    def sample(self, draw: float) -> Floats:
+        """The shift that a uniform draw picks from the belief."""
+
+    def admits(self, shift: Floats) -> bool:
+        """Whether the evidence leaves this shift in play."""
+        return shift in self.region
+
+    def prefers_none_to(self, shift: Floats) -> bool:
+        """Whether this shift is as good as the estimate."""
+        return False
 
     @abstractmethod
     def saved(self) -> dict[str, Any]:
@@ -122,6 +138,12 @@ def restored_array(saved: Any, shape: tuple[int, ...], *, finite: bool = True) -
     if values.shape != shape or np.isinf(values).any() or (finite and np.isnan(values).any()):
         raise ValueError(f"it has no valid array of shape {shape}; was it saved with another size=?")
     return values
+
+
+def picked(weights: Floats, draw: float) -> int:
+    """The index that a uniform draw picks, with these weights."""
+    sums = np.cumsum(weights)
+    return int(np.searchsorted(sums, draw * sums[-1], side="right"))
 
 
 def normalized(log_weights: Floats) -> Floats:

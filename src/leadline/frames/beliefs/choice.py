@@ -16,7 +16,7 @@ from leadline.frames.beliefs.finite import Elimination, Weights
 from leadline.frames.beliefs.gaussian import Gaussian
 from leadline.frames.beliefs.grid import Grid
 from leadline.frames.beliefs.particles import Particles
-from leadline.frames.evidence import Transition
+from leadline.frames.evidence import Evidence
 from leadline.frames.landmarks import Landmarks
 from leadline.frames.noise import images
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
@@ -30,7 +30,7 @@ def prior_belief(
     kind: BeliefKind,
     family: Shifts,
     anchors: Sequence[Anchor],
-    evidence: Sequence[Transition],
+    evidence: Sequence[Evidence],
     standards: Standards,
     prior: ArrayLike | None,
     size: int | None,
@@ -71,7 +71,7 @@ def _finite(
     kind: BeliefKind,
     family: FiniteShifts,
     anchors: Sequence[Anchor],
-    evidence: Sequence[Transition],
+    evidence: Sequence[Evidence],
     standards: Standards,
     prior: ArrayLike | None,
 ) -> Belief:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from leadline.core.arrays import Floats
-from leadline.frames.beliefs.base import Belief, Ellipsoid, Standards
+from leadline.frames.beliefs.base import Belief, Ellipsoid, Standards, picked
 from leadline.frames.shifts import ContinuousOffsets, wrapped
 
 _CORE, _HOLLOW = 0.2, 0.05  # A cloud is hollow if the part that holds 20% of a normal's weight holds under 5% of its.
@@ -83,6 +83,9 @@ class Cloud(Belief):
     def confidence(self) -> float:
         errors = self.standards.errors(wrapped(self._points - self._mode, self.family.period))
         return min(float(self._weights[errors + self.standards.errors(np.sqrt(self._blur.diagonal())) <= 1].sum()), 1.0)
+
+    def sample(self, draw: float) -> Floats:
+        return self.family.normalized(self._points[picked(self._weights, draw)])
 
     @property
     def gap(self) -> float:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from leadline.core.arrays import Floats
+from leadline.core.arrays import Bools, Floats
 from leadline.frames.beliefs.base import (
     MISFIT,
     TIE,
@@ -22,6 +22,7 @@ from leadline.frames.beliefs.base import (
     ShiftSet,
     Standards,
     normalized,
+    picked,
     restored_logs,
     saved_logs,
 )
@@ -62,11 +63,24 @@ class Weights(Belief):
         return type(self)(self.family, self.standards, self.log_prior, evidence, self.held)
 
     @cached_property
-    def region(self) -> ShiftSet:
+    def inside(self) -> Bools:
+        """Which shifts are in the region."""
         log_prior = -math.log(len(self.evidence)) if self.log_prior is None else self.log_prior
         marginal = np.logaddexp.reduce(self.evidence + log_prior)
-        inside = self.evidence > math.log(self.standards.delta) + marginal
-        return ShiftSet(self.family.members[inside], self.family.period if self.family.additive else None)
+        return self.evidence > math.log(self.standards.delta) + marginal  # type: ignore[no-any-return]
+
+    @cached_property
+    def region(self) -> ShiftSet:
+        return ShiftSet(self.family.members[self.inside], self.family.period if self.family.additive else None)
+
+    def sample(self, draw: float) -> Floats:
+        return self.family.members[picked(np.exp(self.log_weights - self.log_weights.max()), draw)]  # type: ignore[no-any-return]
+
+    def admits(self, shift: Floats) -> bool:
+        return bool(self.evidence[self.family.index(shift)] > math.log(self.standards.delta))
+
+    def prefers_none_to(self, shift: Floats) -> bool:
+        return bool(self.log_weights[self.family.index(shift)] >= self.log_weights[self.held] - TIE)
 
     @property
     def confidence(self) -> float:

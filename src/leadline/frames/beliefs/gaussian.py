@@ -26,6 +26,7 @@ class Gaussian(Belief):
 
     kind = "gaussian"
     gap = math.inf
+    can_stall = False
 
     def __init__(
         self, family: ContinuousOffsets, standards: Standards, mean: Floats | None = None, root: Floats | None = None
@@ -74,6 +75,11 @@ class Gaussian(Belief):
     @cached_property
     def locked(self) -> bool:
         return self.standards.is_met(self.region, self.estimate)
+
+    def sample(self, draw: float) -> Floats:
+        points = _standard_points(len(self.mean))
+        shift = self.family.normalized(self.mean + self.root @ points[int(draw * len(points))])
+        return np.clip(shift, *self.family.extent)
 
     def saved(self) -> dict[str, Any]:
         return {"mean": self.mean.tolist(), "root": self.root.tolist()}

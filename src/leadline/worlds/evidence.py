@@ -1,0 +1,61 @@
+"""What a finite world tells a `Localizer` about the shift. `filtering.step_chance` is its compiled twin."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from leadline.core.arrays import Floats, Ints
+from leadline.core.errors import InputError
+from leadline.core.words import listed
+from leadline.frames.evidence import Evidence, Step
+from leadline.worlds.dynamics import Cells, Dynamics
+
+KINDS = ("support", "start", "transition", "reward", "termination")
+SUPPORT, START, TRANSITION, REWARD, TERMINATION = (1 << place for place in range(len(KINDS)))
+OF_STEPS = TRANSITION | REWARD | TERMINATION
+SAME_REWARD = 1e-6
+
+
+def evidence_mask(kinds: str | Sequence[str]) -> int:
+    """A bit for each kind. 'none' has none."""
+    given = {kinds} if isinstance(kinds, str) else set(kinds)
+    if unknown := given - {*KINDS, "none"}:
+        raise InputError(f"--evidence cannot be {listed(unknown)}.", f"Choose among {listed(KINDS)}, or 'none'.")
+    return sum(1 << place for place, kind in enumerate(KINDS) if kind in given)
+
+
+class WorldEvidence(Evidence):
+    def __init__(self, cells: Cells, dynamics: Dynamics, kinds: Sequence[str]) -> None:
+        self._cells, self._dynamics, self.mask = cells, dynamics, evidence_mask(kinds)
+
+    def log_likelihood(self, step: Step) -> Floats:
+        there = self._cells.states_of(step.states)
+        chance = np.where(there >= 0, 1.0, not self.mask & SUPPORT)
+        if step.first and self.mask & START:
+            chance *= (there >= 0) * self._dynamics.start[there]
+        if step.previous is not None and self.mask & OF_STEPS:
+            chance *= self._step_chance(self._cells.states_of(step.previous), there, step)
+        with np.errstate(divide="ignore"):
+            return np.log(chance)
+
+    def _step_chance(self, here: Ints, there: Ints, step: Step) -> Floats:
+        """With the transition, the step's probability. Without it, only whether its reward and ending are possible."""
+        dynamics, actions = self._dynamics, step.actions
+        if (
+            actions.ndim != 1
+            or actions.dtype.kind not in "iu"
+            or not 0 <= actions.min() <= actions.max() < dynamics.actions
+        ):
+            raise InputError(f"{actions[0]} is not an action.", f"Give a whole number below {dynamics.actions}.")
+        chances = dynamics.chances[here, actions]
+        fits, arrives = chances > 0, (dynamics.successors[here, actions] == there[:, None]) & (chances > 0)
+        if self.mask & REWARD:
+            if step.reward is None:
+                raise InputError("Reward evidence needs the last reward.", "Call step(observation, reward=...).")
+            fits &= np.abs(dynamics.rewards[here, actions] - step.reward) <= SAME_REWARD
+        if self.mask & TERMINATION:
+            fits &= dynamics.ends[here, actions] == step.ended
+        exists = (here >= 0) & (there >= 0)
+        if self.mask & TRANSITION:
+            return exists * (chances * (fits & arrives)).sum(axis=1)  # type: ignore[no-any-return]
+        return exists * (fits & (arrives | ~arrives.any(axis=1, keepdims=True))).any(axis=1)  # type: ignore[no-any-return]

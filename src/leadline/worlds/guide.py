@@ -1,0 +1,70 @@
+"""A world as the guide of a `Localizer` that seeks information or takes the safest action."""
+
+import numpy as np
+
+from leadline.core.arrays import Floats, Ints
+from leadline.frames.anchors import Anchor
+from leadline.frames.evidence import Evidence
+from leadline.frames.landmarks import Landmarks
+from leadline.frames.shifts import FiniteShifts
+from leadline.worlds import planning, steering
+from leadline.worlds.evidence import START, WorldEvidence
+from leadline.worlds.steering import GuideTables
+from leadline.worlds.tabulate import anchor_tables, check_shifts, dynamics_tables, shift_tables, typed
+from leadline.worlds.world import World
+
+
+def sights_of(world: World, labels: Floats, mask: int) -> Ints:
+    """Each point's label, or one more sight for a wall, if walls are evidence."""
+    sights = np.unique(labels, return_inverse=True)[1]
+    if mask & ~START:
+        sights[len(world.cells) :] = sights.max() + 1
+    return sights
+
+
+def losses(world: World) -> Floats:
+    worths = planning.worth(world.dynamics, to_goal=world.goal is not None)
+    return worths.max(axis=1, keepdims=True) - worths  # type: ignore[no-any-return]
+
+
+def guide_tables(sights: Ints, rate: float, loss: Floats) -> GuideTables:
+    sights, loss = typed(sights, loss)
+    return GuideTables(sights, 1 / rate if rate > 0 else 1.0, loss)
+
+
+class WorldGuide:
+    """Everything is compiled when it is built, so that no step has to wait for that."""
+
+    def __init__(
+        self, world: World, family: FiniteShifts, anchors: tuple[Anchor, ...], evidence: tuple[Evidence, ...]
+    ) -> None:
+        self._world, self._shifts = dynamics_tables(world), shift_tables(world, check_shifts(world, family))
+        landmarks = next((anchor for anchor in anchors if isinstance(anchor, Landmarks)), None)
+        sensor = anchor_tables(family, self._shifts.points, landmarks)
+        mask = max((source.mask for source in evidence if isinstance(source, WorldEvidence)), default=0)
+        self._guide = guide_tables(sights_of(world, sensor.values[0, 0], mask), sensor.rate, losses(world))
+        self._observations = self._shifts.points[: len(self._shifts.decode)]
+        self._last: tuple[Floats | None, int, Floats] = (None, 0, np.zeros(0))
+        self.seek(self._observations[0], np.zeros(len(family)), 0)
+        self.safest(self._observations[0], np.zeros(len(family)))
+
+    def seek(self, observation: Floats, log_weights: Floats, held: int) -> int:
+        weighed, then_held, entropies = self._last
+        if weighed is not log_weights or then_held != held:
+            entropies = np.empty(len(self._world.start))
+            steering.fill_entropies(self._shifts, self._guide.sights, held, *_in_play(log_weights), entropies)
+            self._last = log_weights, held, entropies
+        state = int(self._shifts.nearest[self._shifts.decode[self._seen(observation), held]])
+        action = steering.seek(self._world, entropies, state, self._guide.wait)
+        return action if action < 0 else int(self._shifts.command[held, action])
+
+    def safest(self, observation: Floats, log_weights: Floats) -> int:
+        return steering.safest(self._shifts, self._guide.loss, self._seen(observation), *_in_play(log_weights), -np.inf)
+
+    def _seen(self, observation: Floats) -> int:
+        return int(np.abs(self._observations - observation).sum(axis=1).argmin())
+
+
+def _in_play(log_weights: Floats) -> tuple[Ints, Floats, int]:
+    alive = np.flatnonzero(log_weights > -np.inf).astype(np.int32)
+    return alive, log_weights[alive] - log_weights.max(), len(alive)

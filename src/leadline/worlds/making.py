@@ -1,0 +1,151 @@
+"""`make_world`: from a name, a file or an environment, and the options, to a `World`."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from leadline.core import limits
+from leadline.core.arrays import Floats, Ints
+from leadline.core.checks import real_number, whole_number
+from leadline.core.errors import InputError
+from leadline.core.words import quoted
+from leadline.frames.maps import Maps
+from leadline.frames.shifts import FiniteShifts, Offsets, check_count, in_period
+from leadline.worlds.blueprints import FloorPlan, Transitions
+from leadline.worlds.dynamics import Cells, Dynamics, grid_moves, regions, walking
+from leadline.worlds.files.environment import has_table, read_environment
+from leadline.worlds.files.read import read_world
+from leadline.worlds.symmetry import find_symmetries
+from leadline.worlds.world import Atlas, World
+
+MOTIF = ("##.##", "#...#", "..#..", "#.#.#", "#...#")
+_USUAL_SHIFT = 3
+_WORLDS = "Write torus:16x16, torus:8x8x8 or maze:4x4 with your own sizes, or name a map or a table of transitions."
+
+
+def make_world(
+    source: str | os.PathLike[str] | Any,
+    *,
+    goal: Sequence[float] | None = None,
+    start: Sequence[float | str] | str | None = None,
+    max_shift: int | None = None,
+    slip: float = 0.0,
+    end_at_goal: bool = False,
+    cell_size: float | None = None,
+) -> World:
+    """A finite world to run, audit or place landmarks in.
+
+    Args:
+        source: `"torus:16x16"`, in any number of dimensions; `"maze:4x4"`, in tiles of a 5 × 5 motif; a map or a table
+            of transitions; or a Gymnasium environment with a transition table `P`.
+        goal: The cell that pays 1 for each step that ends on it; in metres on a ROS map. By default the one nearest
+            the middle, or (6, 8) in a maze.
+        start: Where every episode starts. By default any cell from which the goal can be reached.
+        max_shift: The shifts are all whole offsets of up to this many cells on each axis. By default 3 on a map, and
+            otherwise the world's own symmetries.
+        slip: The probability that a step on a map takes a random action instead.
+        end_at_goal: Whether reaching the goal ends the episode.
+        cell_size: For a ROS map, the side of a cell in metres.
+    """
+    name, blueprint, family = _blueprint(source, cell_size)
+    if isinstance(blueprint, Transitions):
+        if goal is not None or slip or end_at_goal:
+            cause = f"{name} has dynamics and rewards of its own."
+            raise InputError(cause, "Leave out --goal, --slip and --end-at-goal, which are for maps.")
+        atlas = Atlas(name, blueprint.cells, blueprint.axes, names=blueprint.names)
+        target, dynamics, actions = None, blueprint.dynamics, blueprint.action_names
+        if start is not None:
+            dynamics = replace(dynamics, start=_only(atlas, atlas.state_at(start, "The start")))
+    else:
+        cells = Cells(np.argwhere(blueprint.open_cells), blueprint.open_cells.shape, wraps=family is not None)
+        axes = tuple("xyz"[axis] if axis < 3 else f"x{axis + 1}" for axis in range(len(cells.shape)))
+        atlas, actions = Atlas(name, cells, axes, blueprint.metres), None
+        target, dynamics = _walk(atlas, blueprint, goal, start, slip, end_at_goal)
+    if max_shift is not None or (family is None and atlas.geometric):
+        family = _offsets(atlas.cells, _USUAL_SHIFT if max_shift is None else max_shift)
+    family = _own_symmetries(atlas, dynamics) if family is None else family
+    return World(atlas, dynamics, family, target, actions, blueprint.files)
+
+
+def _blueprint(source: Any, cell_size: float | None) -> tuple[str, FloorPlan | Transitions, FiniteShifts | None]:
+    """The world's name, its layout, and its shifts if it is built in."""
+    is_text = isinstance(source, str | os.PathLike)
+    if is_text and os.path.exists(source):  # noqa: PTH110 - Path.exists raises on a name that is too long.
+        return Path(source).name, read_world(Path(source), cell_size), None
+    if cell_size is not None and not (is_text and str(source).endswith((".yaml", ".yml"))):
+        raise InputError("--cell-size is for ROS maps.", "Leave it out.")
+    if is_text:
+        return _built_in(os.fspath(source))
+    if not has_table(source):
+        remedy = "Give a name, a file, or an environment with a table P. For any other, use leadline.gym.audit."
+        raise InputError(f"A {type(source).__name__} is not a world.", remedy)
+    name = getattr(getattr(source, "spec", None), "id", None) or type(getattr(source, "unwrapped", source)).__name__
+    return name, read_environment(source), None
+
+
+def _built_in(name: str) -> tuple[str, FloorPlan, Offsets]:
+    parts = re.fullmatch(r"(torus|maze):(\d{1,9}(?:[x×]\d{1,9}){0,11})", name.strip().lower())
+    sizes = [int(size) for size in re.findall(r"\d+", parts[2])] if parts else []
+    if not parts or 0 in sizes or (parts[1] == "maze" and len(sizes) != 2):
+        raise InputError(f"{quoted(name, 200)} is not a world, and no file has that name.", _WORLDS)
+    is_maze = parts[1] == "maze"
+    tile = np.array([[mark == "." for mark in row] for row in MOTIF]).T if is_maze else np.ones([1] * len(sizes), bool)
+    if (count := np.prod(sizes, dtype=float) * tile.size) > limits.WORLD_CELLS:
+        cause = f"{name} has {count:,.0f} cells; the limit is {limits.WORLD_CELLS:,}."
+        raise InputError(cause, "Choose smaller sizes.")
+    open_cells = np.tile(tile, sizes)
+    shifts = Offsets(np.indices(sizes).reshape(len(sizes), -1).T * tile.shape, period=open_cells.shape)
+    goal = np.array((6, 8)) % open_cells.shape if is_maze else np.array(sizes) // 2
+    return parts[0], FloorPlan(open_cells, tuple(goal.tolist())), shifts
+
+
+def _walk(atlas: Atlas, plan: FloorPlan, goal: Any, start: Any, slip: float, ends: bool) -> tuple[int, Dynamics]:
+    """The goal's state, and the dynamics of walking to it."""
+
+    def state(given: Any, own: tuple[int, ...] | None, what: str) -> int | None:
+        if given is not None:
+            return atlas.state_at(given, what)
+        return None if own is None else int(atlas.cells.states_of(own))
+
+    moves, coordinates = grid_moves(atlas.cells), atlas.cells.coordinates
+    region = np.zeros(len(moves), int) if atlas.cells.wraps else regions(moves)
+    target, first = state(goal, plan.goal, "The goal"), state(start, plan.start, "The start")
+    if target is None:
+        inside = np.flatnonzero(region == (np.bincount(region).argmax() if first is None else region[first]))
+        target = int(inside[np.square(coordinates[inside] - coordinates[inside].mean(axis=0)).sum(axis=1).argmin()])
+    if first is not None and region[first] != region[target]:
+        raise InputError("No path leads from the start to the goal.", "Move one of them.")
+    law = (region == region[target]) / np.sum(region == region[target]) if first is None else _only(atlas, first)
+    return target, walking(moves, target, real_number(slip, "--slip", least=0, below=1), law, end_at_goal=bool(ends))
+
+
+def _only(atlas: Atlas, state: int) -> Floats:
+    return (np.arange(len(atlas.cells.coordinates)) == state).astype(np.float64)
+
+
+def _offsets(cells: Cells, most: int) -> Offsets:
+    """The smallest come first, so that a rule that takes the lowest index starts from no shift at all."""
+    most, period = whole_number(most, "--max-shift", 0), np.array(cells.shape, dtype=np.float64)
+    check_count(np.prod([min(2 * most + 1, size if cells.wraps else np.inf) for size in cells.shape], dtype=float))
+    ranges = [np.arange(-min(most, (size - 1) // 2), min(most, size // 2) + 1) for size in cells.shape]
+    ranges = ranges if cells.wraps else [np.arange(-most, most + 1)] * len(ranges)
+    offsets: Ints = np.stack(np.meshgrid(*ranges, indexing="ij"), axis=-1).reshape(-1, len(ranges))
+    ordered = offsets[np.argsort(np.square(offsets).sum(axis=1), kind="stable")].astype(np.float64)
+    return Offsets(in_period(ordered, period), period=period) if cells.wraps else Offsets(ordered)
+
+
+def _own_symmetries(atlas: Atlas, dynamics: Dynamics) -> Maps:
+    """Every renumbering of the states that leaves the dynamics as they are."""
+    found, numbers = find_symmetries(dynamics), atlas.cells.coordinates[:, 0]
+    if found.count > min(limits.SYMMETRIES, limits.STATE_SHIFT_PAIRS // atlas.cells.shape[0]):
+        cause = f"{atlas.name} has at least {found.count:,} symmetries, which is too many to list as shifts."
+        raise InputError(cause, "Merge the states that behave alike, or give --max-shift for offsets of their numbers.")
+    members = found.members()
+    table = np.tile(np.arange(atlas.cells.shape[0]), (len(members), 1))
+    table[:, numbers] = numbers[members]
+    return Maps.permutations(table)

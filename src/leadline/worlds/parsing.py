@@ -1,0 +1,126 @@
+"""A deployment's anchor and policy, from the forms in which users give them."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from leadline.core.arrays import Floats, Ints, first_true
+from leadline.core.checks import finite_array, real_number
+from leadline.core.errors import InputError
+from leadline.core.words import listed, quoted
+from leadline.frames.anchors import Anchor, Coordinate, Probe
+from leadline.frames.landmarks import Landmarks
+from leadline.logs.law import Setting
+from leadline.logs.policy_table import policy_from, read_policy_table
+from leadline.tables.labels import labels
+from leadline.tables.numbers import numbers
+from leadline.tables.sources import read_table
+from leadline.tables.table import Source, Table
+from leadline.worlds.world import Atlas, TablePolicy, World
+
+BasePolicy = str | os.PathLike[str] | ArrayLike | Callable[[Ints], Any]
+_ANCHORS = "Use none, probe, probe:SD, coordinate, coordinate:cyclic, coordinate:AXIS or landmarks:FILE."
+
+
+def parse_anchor(spec: str, rate: float | None, world: World) -> Anchor | None:
+    """The anchor that the command line's text stands for."""
+    kind, _, argument = (part.strip() for part in spec.partition(":"))
+    if kind == "none" and not argument:
+        return None
+    if kind not in ("probe", "coordinate", "landmarks") or (kind == "landmarks" and not argument):
+        raise InputError(f"{quoted(spec)} is not an anchor.", _ANCHORS)
+    if rate is None:
+        raise InputError("The anchor has no rate.", "Give --rate: the chance of a reading at each step, such as 0.05.")
+    if kind == "landmarks":
+        return read_landmarks(argument, world, rate)
+    if kind == "probe":
+        try:
+            noise = float(argument or 0)
+        except ValueError as error:
+            raise InputError(f"In {quoted(spec)}, the noise is not a number.", _ANCHORS) from error
+        return Probe(real_number(noise, "The probe's noise", least=0), rate=rate)
+    axis: Any = world.atlas.axes.index(argument) if argument in world.atlas.axes else argument or "uniform"
+    return Coordinate(int(axis) if str(axis).isdecimal() else axis, rate=rate)
+
+
+def read_states(table: Table, atlas: Atlas, form: str) -> tuple[Ints, list[str]]:
+    """The state that each row names, and the columns that name them."""
+    names = [table.require(axis, form) for axis in atlas.axes]
+    places: Any
+    if atlas.names is None:
+        places = np.column_stack([numbers(table, name) for name in names])
+        states = atlas.states_at(places)
+    else:
+        coded, known = labels(table, names[0]), {name: state for state, name in enumerate(atlas.names)}
+        places = [(*coded.names, "")[code] for code in coded.codes]
+        states = np.array([known.get(place, -1) for place in places])
+    if (row := first_true(states < 0)) is not None:
+        atlas.state_at(places[row], f"{table.where(row)}: the place")
+    return states, names
+
+
+def read_landmarks(path: str, world: World, rate: float) -> Landmarks:
+    """A table of coordinates and labels. Without a `label` column, all landmarks look alike."""
+    table = read_table(path)
+    form = f"A landmark file has the columns {', '.join(world.atlas.axes)} and label."
+    states, names = read_states(table, world.atlas, form)
+    places = world.cells[states]
+    order = np.argsort(states, kind="stable")
+    if (at := first_true(np.diff(states[order]) == 0)) is not None:
+        raise InputError(
+            f"{table.where(int(order[at]))} and {table.where(int(order[at + 1]))} are in one cell.", "Keep one of them."
+        )
+    if (name := table.find("label")) is None:
+        if others := [other for other in table.names if other and other not in names]:
+            raise InputError(
+                f"{table.name} has no column 'label', but has {listed(others)}.", f"{form} Rename or remove the others."
+            )
+        return Landmarks(places, rate=rate)
+    coded = labels(table, name)
+    if (row := first_true(coded.codes < 0)) is not None:
+        raise table.error(row, name, "the label is missing.", "Give each landmark a label; they may repeat.")
+    return Landmarks(places, [coded.names[code] for code in coded.codes], rate=rate)
+
+
+def policy_table(policy: BasePolicy, world: World) -> Floats:
+    """Each action's probability in each of the world's cells."""
+    if isinstance(policy, str) and policy in ("planned", "learned"):
+        policy = world.planned_policy() if policy == "planned" else world.learned_policy()
+    if isinstance(policy, str | os.PathLike):
+        return _from_file(os.fspath(policy).removeprefix("table:"), world)
+    if isinstance(policy, TablePolicy):
+        policy = policy.actions
+    states, actions = len(world.cells), world.actions
+    form = (
+        f"for each of the {states:,} cells an action from 0 to {actions - 1}, or {actions} probabilities that sum to 1"
+    )
+    given = [policy(cell.copy()) for cell in world.cells] if callable(policy) else policy
+    table = finite_array(given, "The policy", form, 1, 2)
+    if table.shape not in ((states,), (states, actions)):
+        raise InputError(f"The policy has shape {table.shape}.", f"Give {form}.")
+    table = table if table.ndim == 2 else (table[:, None] == np.arange(actions)).astype(np.float64)
+    if (row := first_true((table.min(axis=1) < 0) | (np.abs(table.sum(axis=1) - 1) > 1e-6))) is not None:
+        raise InputError(f"The policy has no valid action in cell {world.cells[row].tolist()}.", f"Give {form}.")
+    return table
+
+
+def _from_file(path: str, world: World) -> Floats:
+    source = Source(f"The world {world.name}", len(world.cells), in_memory=True)
+    places = [world.atlas.place_of(state) for state in range(len(world.cells))]
+    cells = Table(world.atlas.axes, lambda axis: pl.Series([place[axis] for place in places]), (source,))
+    policy = read_policy_table(path)
+    if world.atlas.metres is not None:  # Any point within a cell names that cell.
+        states, names = read_states(policy.table, world.atlas, "On a ROS map, a policy has x and y in metres.")
+        columns = {name: pl.Series([places[state][axis] for state in states]) for axis, name in enumerate(names)}
+        own = policy.table
+        load = lambda at: columns[name] if (name := own.names[at]) in columns else own.load(at)  # noqa: E731
+        policy = policy_from(replace(own, load=load))
+    law = policy.law(Setting(cells, world.action_names, None))
+    if law.unknown:
+        raise InputError(f"{path} has action {listed(law.unknown)}.", f"The actions are {listed(world.action_names)}.")
+    return law.by_row(len(world.cells))
