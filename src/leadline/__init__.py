@@ -13,6 +13,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from leadline.audits.audit import audit
+    from leadline.audits.placement import Placement, place
+    from leadline.audits.results import Audit
     from leadline.chains.simulate import simulate
     from leadline.chains.truth import Truth, truth
     from leadline.core.errors import InputError
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Anchor",
+    "Audit",
     "Candidates",
     "ContinuousOffsets",
     "Contrast",
@@ -53,6 +57,7 @@ __all__ = [
     "Maps",
     "Measurement",
     "Offsets",
+    "Placement",
     "Probe",
     "Projection",
     "Reading",
@@ -60,9 +65,11 @@ __all__ = [
     "Transition",
     "Truth",
     "World",
+    "audit",
     "evaluate",
     "learn",
     "make_world",
+    "place",
     "read_log",
     "rollout",
     "simulate",
@@ -70,6 +77,9 @@ __all__ = [
 ]
 
 _HOMES = {
+    "audits.audit": ("audit",),
+    "audits.placement": ("Placement", "place"),
+    "audits.results": ("Audit",),
     "chains.simulate": ("simulate",),
     "chains.truth": ("Truth", "truth"),
     "core.errors": ("InputError",),

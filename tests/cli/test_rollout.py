@@ -38,8 +38,8 @@ def test_landmarks_from_a_file(cli, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("x,y,label\n1,1,a\n6,0,b\n", "row 2 (line 3): the place [6.0, 0.0] is not an open cell"),
-        ("x,y,label\n1,1,a\n1,1,b\n", "are one place"),
+        ("x,y,label\n1,1,a\n6,0,b\n", "row 2 (line 3): the place [6, 0] is not an open cell"),
+        ("x,y,label\n1,1,a\n1,1,b\n", "are in one cell"),
         ("x,y,label\n1,1,\n", "the label is missing"),
         ("x,y,name\n1,1,a\n", "no column 'label'"),
         ("x,label\n1,a\n", "no column 'y'"),

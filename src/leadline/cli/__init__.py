@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from leadline import __version__
+from leadline.cli.audit import audit
 from leadline.cli.demo import demo
 from leadline.cli.evaluate import evaluate
 from leadline.cli.learn import learn
 from leadline.cli.output import print_error
+from leadline.cli.place import place
 from leadline.cli.rollout import rollout
 from leadline.cli.simulate import simulate
 from leadline.cli.truth import truth
@@ -24,9 +26,11 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
+app.command(audit)
 app.command(demo)
 app.command(evaluate)
 app.command(learn)
+app.command(place)
 app.command(rollout)
 app.command(simulate)
 app.command(truth)

@@ -1,7 +1,6 @@
 """The flags that `rollout`, `audit` and `place` share."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
@@ -74,7 +73,3 @@ class DeploymentFlags:
     def options(self) -> dict[str, Any]:
         """The keywords of `rollout`, `audit` and `place`."""
         return {name: getattr(self, name) for name in ("rate", "evidence", "policy", "acting", "horizon", "delta")}
-
-    def inputs(self, anchor: str) -> list[Path]:
-        """The files that the flags name."""
-        return [Path(self.world), Path(self.policy.removeprefix("table:")), Path(anchor.partition(":")[2].strip())]

@@ -19,7 +19,7 @@ _FALLBACKS = {"safest": SAFEST, "ask": ASK, "abstain": ABSTAIN}
 _RULES = "Use auto, lowest, best, resample[:STEPS], seek, prelude:STEPS or gate:safest|ask|abstain[:CONFIDENCE]."
 _FOREVER = 2**31
 _PRIME = 2**31 - 1
-_PATIENCE, _MORE_PATIENCE = 8, 1  # Steps between reviews, and how many each stall adds.
+_PATIENCE, _MORE_PATIENCE = 4, 1  # Steps between reviews, and how many each stall adds.
 _PROGRESS = 0.01  # The change in the best weight that counts as progress.
 
 
@@ -57,11 +57,11 @@ def parse_rule(spec: str) -> Rule:
         if name == "seek" and not arguments:
             return Rule(SEEK, _FOREVER)
         if name == "resample" and len(arguments) <= 1:
-            return Rule(RESAMPLE, whole_number(int(*arguments or [20]), "The steps of resample", 1, _FOREVER))
+            return Rule(RESAMPLE, whole_number(int(*arguments or ["20"]), "The steps of resample", 1, _FOREVER))
         if name == "prelude" and len(arguments) == 1:
             return Rule(SEEK, whole_number(int(arguments[0]), "The steps of a prelude", 0, _FOREVER))
         if name == "gate" and len(arguments) in (1, 2) and arguments[0] in _FALLBACKS:
-            threshold = real_number(float(*arguments[1:] or [0.9]), "The gate's confidence", above=0, most=1)
+            threshold = real_number(float(*arguments[1:] or ["0.9"]), "The gate's confidence", above=0, most=1)
             return Rule(_FALLBACKS[arguments[0]], threshold=threshold)
     except InputError:
         raise

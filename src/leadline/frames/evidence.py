@@ -125,7 +125,7 @@ class Clue:
             raise InputError(cause, "Return one log-likelihood for each row.")
         if scores.dtype == np.bool_:
             return np.where(scores, 0.0, -np.inf)
-        return scores if scores.max() < np.inf else np.where(scores < np.inf, scores, -np.inf)  # type: ignore[no-any-return]
+        return scores if scores.max() < np.inf else np.where(scores < np.inf, scores, -np.inf)
 
     def saved(self) -> dict[str, Any]:
         move = self.move and {name: np.asarray(part).tolist() for name, part in self.move._asdict().items()}

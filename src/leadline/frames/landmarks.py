@@ -44,6 +44,7 @@ class Landmarks(Anchor):
         given = [True] * len(points) if labels is None else list(Reading(list(labels)).value)
         if len(given) != len(points) or None in given:
             raise InputError(f"There are {len(points)} places, and labels {listed(given)}.", "Give each place a label.")
+        self.place_labels = tuple(given)
         self.labels = (*dict.fromkeys(given), None)
         self._index = {label: index for index, label in enumerate(self.labels)}
         self._codes = [self._index[label] for label in given]

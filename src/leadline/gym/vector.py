@@ -145,6 +145,6 @@ def _asking(env: Any, index: int) -> Callable[[], object] | None:
     while env is not None and not isinstance(env, VectorShift) and not hasattr(env, "envs"):
         env = getattr(env, "env", None)
     if env is None or isinstance(env, VectorShift):
-        return env and env._shifters[index].ask
+        return None if env is None else env._shifters[index].ask
     own = env.envs[index]
     return own.get_wrapper_attr("request_anchor") if own.has_wrapper_attr("request_anchor") else None

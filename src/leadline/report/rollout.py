@@ -1,7 +1,7 @@
 """A rollout as text: what the localizer recovers, then each controller's figures."""
 
 from leadline.core.words import counted
-from leadline.report.text import UNKNOWN, decimals_for, findings_text, number, paragraph, sections, table
+from leadline.report.text import UNKNOWN, findings_text, paragraph, sections, table, with_error
 from leadline.worlds.metrics import Performance
 from leadline.worlds.rollout import Rollout
 
@@ -26,8 +26,9 @@ def rollout_text(result: Rollout) -> str:
         ]
         for name, one in controllers
     ]
+    evidence = f", with evidence from {', '.join(result.evidence)}" if result.evidence else ""
     return sections(
-        paragraph(f"{size} in {result.world}, under {shift}"),
+        paragraph(f"{size} in {result.world}, under {shift}, acting by {result.acting}{evidence}"),
         table([["controller", *_RETURNS], *returns], "lrrrr"),
         paragraph(_locks(result.controllers["localizer"])),
         findings_text(result.findings),
@@ -42,11 +43,7 @@ def rollout_text(result: Rollout) -> str:
 
 def figure(performance: Performance, name: str) -> str:
     """A figure ± its error."""
-    value, error = getattr(performance, name), performance.se[name]
-    if error is None:
-        return f"{number(value)} ± ?"
-    decimals = decimals_for(error)
-    return number(value, decimals) + (f" ± {number(error, decimals)}" if error else "")
+    return with_error(getattr(performance, name), performance.se[name])
 
 
 def _time(performance: Performance, name: str, share: float) -> str:
@@ -61,4 +58,5 @@ def _locks(localizer: Performance) -> str:
         f"actions. It locks on a wrong shift in {localizer.false_lock_rate:.1%}."
     )
     gap = f" At anchors, its leading shift is ahead by {figure(localizer, 'likelihood_gap')} in log-likelihood."
-    return text + (gap if localizer.likelihood_gap else "")
+    unsure = f" It seeks, or its gate is shut, for {figure(localizer, 'unsure_steps')} steps of an episode."
+    return text + (gap if localizer.likelihood_gap else "") + (unsure if localizer.unsure_steps else "")

@@ -50,6 +50,14 @@ def number(value: float | None, decimals: int | None = None) -> str:
     return f"{value:z.4g}" if decimals is None or abs(value) >= 1e15 else f"{value:z,.{decimals}f}"
 
 
+def with_error(value: float, error: float | None) -> str:
+    """A figure ± its error, which is left out if it is 0."""
+    if error is None:
+        return f"{number(value)} ± ?"
+    decimals = decimals_for(error)
+    return number(value, decimals) + (f" ± {number(error, decimals)}" if error else "")
+
+
 def findings_text(findings: Iterable[Finding]) -> str:
     """Each finding with its remedy, under a heading; nothing if there are none."""
     lines = []

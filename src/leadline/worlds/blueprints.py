@@ -21,10 +21,10 @@ class Metres:
 
     def cells_at(self, points: Floats) -> Floats:
         """The cell that holds each point."""
-        return np.floor((points - (self.x, self.y)) @ self._axes.T / self.cell_size + 1e-9)  # type: ignore[no-any-return]
+        return np.floor((points - (self.x, self.y)) @ self._axes.T / self.cell_size + 1e-9)
 
     def centres(self, cells: Floats) -> Floats:
-        return (cells + 0.5) * self.cell_size @ self._axes + (self.x, self.y)  # type: ignore[no-any-return]
+        return (cells + 0.5) * self.cell_size @ self._axes + (self.x, self.y)
 
     @property
     def _axes(self) -> Floats:

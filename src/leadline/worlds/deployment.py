@@ -53,7 +53,7 @@ class Episodes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Deployment:
-    """`policy[state, action]` has probabilities, `mask` the world's evidence, and `loss` what the safest action needs."""
+    """`policy[state, action]` has chances, `mask` the world's evidence, and `loss` is for the safest action."""
 
     world: World
     family: FiniteShifts
@@ -89,13 +89,13 @@ class Deployment:
     ) -> Episodes:
         """Run the first `controllers`. The rule's draws are those of a `Localizer` with the same seed."""
         from leadline.worlds.episodes import Settings, run_episodes
-        from leadline.worlds.guide import guide_tables, sights_of
+        from leadline.worlds.guide import guide_tables
 
         sums = np.cumsum(self.policy, axis=1)
         (policy,), randomized = typed(sums / sums[:, -1:]), bool(((self.policy > 0).sum(axis=1) > 1).any())
         marked = self.rule.kind == rules.SEEK and isinstance(self.anchor, Landmarks)
         labels = self.sensor.values[0, 0] if marked else np.zeros(len(self.shifts.points))
-        guide = guide_tables(sights_of(self.world, labels, self.mask), self.sensor.rate * marked, self.loss)
+        guide = guide_tables(self.world, labels, self.sensor.rate * marked, self.mask, self.loss)
         seed, idle = int(copy.deepcopy(rng).integers(2**32)), self.world.idle or 0
         settings = Settings(
             true_shift, self.mask, math.log(self.delta), radius, controllers, self.rule, idle, randomized, seed, 0
@@ -117,23 +117,23 @@ class Deployment:
         return Episodes(records, shift_of, np.sum(map_in_threads(batch, starts), axis=0) / episodes)
 
 
+def world_and_shifts(world: World | str | Any, shifts: Shifts | None) -> tuple[World, FiniteShifts]:
+    world = world if isinstance(world, World) else make_world(world)
+    return world, check_shifts(world, world.shifts if shifts is None else shifts)
+
+
 def deploy(
-    world: World | str | Any,
+    world: World,
+    family: FiniteShifts,
     anchor: Anchor | str | None,
-    *,
     rate: float | None,
-    shifts: Shifts | None,
     policy: BasePolicy,
     evidence: str | Sequence[str] | None,
     acting: str,
     horizon: int,
     delta: float,
-    check: Callable[[World, FiniteShifts], object] = lambda world, family: None,
 ) -> Deployment:
-    """The arguments are those of `rollout`. `check` may refuse the world before any long work is done."""
-    world = world if isinstance(world, World) else make_world(world)
-    family = check_shifts(world, world.shifts if shifts is None else shifts)
-    check(world, family)
+    """The arguments are those of `rollout`."""
     if isinstance(anchor, str):
         anchor = parse_anchor(anchor, rate, world)
     elif rate is not None and anchor is not None:

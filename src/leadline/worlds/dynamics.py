@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,10 +67,38 @@ class Dynamics:
         return int(self.successors.shape[1])
 
     @cached_property
+    def mean_rewards(self) -> Floats:
+        return (self.chances * self.rewards).sum(axis=2)  # type: ignore[no-any-return]
+
+    def onward(self, discounts: Floats | float) -> Any:
+        """The sparse matrix from the values of states to their discounted mean after each step that ends nothing.
+
+        Its rows go by action and then by state, so that a maximum over actions runs over whole rows.
+        """
+        from scipy.sparse import csr_array
+
+        weights = (self.chances * ~self.ends * discounts).swapaxes(0, 1)
+        edges = np.arange(0, weights.size + 1, weights.shape[2])
+        entries = weights.ravel(), self.successors.swapaxes(0, 1).ravel(), edges
+        return csr_array(entries, shape=(len(edges) - 1, len(self.start)))
+
+    def reachable(self, starts: Bools) -> Bools:
+        """The states in which some policy can come to act."""
+        reached, fresh, goes_on = starts.copy(), np.flatnonzero(starts), (self.chances > 0) & ~self.ends
+        while len(fresh):
+            following = self.successors[fresh][goes_on[fresh]]
+            fresh = np.unique(following[~reached[following]])
+            reached[fresh] = True
+        return reached
+
+    def likeliest(self, by_outcome: Ints) -> Ints:
+        """For each state and action, the entry of its likeliest outcome."""
+        return np.take_along_axis(by_outcome, self.chances.argmax(axis=2)[..., None], axis=2)[..., 0]
+
+    @cached_property
     def idle(self) -> int | None:
         """The first action that is meant to stay, in every state."""
-        likeliest = np.take_along_axis(self.successors, self.chances.argmax(axis=2)[..., None], axis=2)[..., 0]
-        stays = (likeliest == np.arange(len(likeliest))[:, None]).all(axis=0)
+        stays = (self.likeliest(self.successors) == np.arange(len(self.start))[:, None]).all(axis=0)
         return int(stays.argmax()) if stays.any() else None
 
 

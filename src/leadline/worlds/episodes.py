@@ -31,9 +31,8 @@ from leadline.worlds.tabulate import AnchorTables, DynamicsTables, GridTables, S
 _LOCALIZER, _ORACLE, _UNCORRECTED, _INTEGRATION, _NO_ANCHORS = range(len(CONTROLLERS))
 _RETURN, _ERROR, _ORBIT_ERROR, _FIRST_HIT, _SETTLED, _LOCK_TIME, _FALSE_LOCK = range(7)
 _ANCHORS, _OVERRULED, _GAP_SUM, _GAP_COUNT, _INFORMED, _SEARCHED = range(7, len(FIELDS))
-_first_pace, _is_due, _reviewed, _is_shut, _uniform = map(
-    inlined, (acting.first_pace, acting.is_due, acting.reviewed, acting.is_shut, acting.uniform)
-)
+_first_pace, _is_due, _reviewed = inlined(acting.first_pace), inlined(acting.is_due), inlined(acting.reviewed)
+_is_shut, _uniform = inlined(acting.is_shut), inlined(acting.uniform)
 
 
 class Settings(NamedTuple):
@@ -89,7 +88,7 @@ def run_episodes(
             move_draws[step] = world_rng.random() if slips else 0.0
             policy_draws[step] = policy_rng.random() if settings.randomized else 0.0
         for who in range(settings.controllers):
-            filters = who == _LOCALIZER or who == _NO_ANCHORS  # noqa: SIM109
+            filters = who in (_LOCALIZER, _NO_ANCHORS)
             listens = who == _LOCALIZER and anchor.rate >= 0
             for shift in range(count if filters else 0):
                 alive[shift], evidence[shift] = shift, 0.0
@@ -115,13 +114,13 @@ def run_episodes(
                 if ended:  # The last observation has its draws, but no action follows it.
                     break
                 if filters and (fed or step == 0):
-                    locked, scored_for = is_locked(evidence, left, runner_up, count, log_delta), -1
+                    locked = is_locked(evidence, left, runner_up, count, log_delta)
                     shut = rule.threshold > 0 and _is_shut(rule, 1 / total_weight(evidence, left))
-                    if lock_time < 0:
-                        fingerprint, earlier = evidence[:left].sum(), fingerprint
-                        informed += left < was_left or abs(fingerprint - earlier) > TIE * (1 - earlier)
-                        if locked:
-                            lock_time, false_lock, to_lock = step, best != truth, readings
+                    fingerprint, earlier = evidence[:left].sum(), fingerprint
+                    if left < was_left or abs(fingerprint - earlier) > TIE * (1 - earlier):  # The odds have changed.
+                        informed, scored_for = informed + (lock_time < 0), -1
+                    if locked and lock_time < 0:
+                        lock_time, false_lock, to_lock = step, best != truth, readings
                     if rule.kind == LOWEST:
                         drawn = alive[np.argmax(evidence[:left] > region_floor(evidence, left, count, log_delta))]
                 if filters and rule.kind != LOWEST:
@@ -172,7 +171,8 @@ def run_episodes(
                         if scored_for != held:
                             fill_entropies(shifts, guide.sights, held, alive, evidence, left, entropies)
                             scored_for = held
-                        if (towards := seek(world, entropies, believed, guide.wait)) >= 0:
+                        towards = seek(guide.moves, entropies, believed, guide.wait)
+                        if towards >= 0:
                             sent, overruled = command[held, towards], overruled + 1
                 if who != _ORACLE:
                     action = executed[truth, sent if filters else action]

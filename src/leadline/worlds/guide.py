@@ -10,16 +10,8 @@ from leadline.frames.shifts import FiniteShifts
 from leadline.worlds import planning, steering
 from leadline.worlds.evidence import START, WorldEvidence
 from leadline.worlds.steering import GuideTables
-from leadline.worlds.tabulate import anchor_tables, check_shifts, dynamics_tables, shift_tables, typed
+from leadline.worlds.tabulate import anchor_tables, check_shifts, shift_tables, typed
 from leadline.worlds.world import World
-
-
-def sights_of(world: World, labels: Floats, mask: int) -> Ints:
-    """Each point's label, or one more sight for a wall, if walls are evidence."""
-    sights = np.unique(labels, return_inverse=True)[1]
-    if mask & ~START:
-        sights[len(world.cells) :] = sights.max() + 1
-    return sights
 
 
 def losses(world: World) -> Floats:
@@ -27,9 +19,13 @@ def losses(world: World) -> Floats:
     return worths.max(axis=1, keepdims=True) - worths  # type: ignore[no-any-return]
 
 
-def guide_tables(sights: Ints, rate: float, loss: Floats) -> GuideTables:
-    sights, loss = typed(sights, loss)
-    return GuideTables(sights, 1 / rate if rate > 0 else 1.0, loss)
+def guide_tables(world: World, labels: Floats, rate: float, mask: int, loss: Floats) -> GuideTables:
+    """What is seen at a point is its label, or a wall if walls are evidence."""
+    sights, dynamics = np.unique(labels, return_inverse=True)[1], world.dynamics
+    if mask & ~START:
+        sights[len(world.cells) :] = sights.max() + 1
+    sights, moves, loss = typed(sights, dynamics.likeliest(np.where(dynamics.ends, -1, dynamics.successors)), loss)
+    return GuideTables(sights, 1 / rate if rate > 0 else 1.0, moves, loss)
 
 
 class WorldGuide:
@@ -38,24 +34,24 @@ class WorldGuide:
     def __init__(
         self, world: World, family: FiniteShifts, anchors: tuple[Anchor, ...], evidence: tuple[Evidence, ...]
     ) -> None:
-        self._world, self._shifts = dynamics_tables(world), shift_tables(world, check_shifts(world, family))
+        self._shifts = shift_tables(world, check_shifts(world, family))
         landmarks = next((anchor for anchor in anchors if isinstance(anchor, Landmarks)), None)
         sensor = anchor_tables(family, self._shifts.points, landmarks)
         mask = max((source.mask for source in evidence if isinstance(source, WorldEvidence)), default=0)
-        self._guide = guide_tables(sights_of(world, sensor.values[0, 0], mask), sensor.rate, losses(world))
+        self._guide = guide_tables(world, sensor.values[0, 0], sensor.rate, mask, losses(world))
         self._observations = self._shifts.points[: len(self._shifts.decode)]
-        self._last: tuple[Floats | None, int, Floats] = (None, 0, np.zeros(0))
+        self._last: tuple[Floats, int, Floats] = (np.zeros(0), 0, np.zeros(0))
         self.seek(self._observations[0], np.zeros(len(family)), 0)
         self.safest(self._observations[0], np.zeros(len(family)))
 
     def seek(self, observation: Floats, log_weights: Floats, held: int) -> int:
         weighed, then_held, entropies = self._last
-        if weighed is not log_weights or then_held != held:
-            entropies = np.empty(len(self._world.start))
+        if not np.array_equal(weighed, log_weights) or then_held != held:
+            entropies = np.empty(len(self._guide.moves))
             steering.fill_entropies(self._shifts, self._guide.sights, held, *_in_play(log_weights), entropies)
             self._last = log_weights, held, entropies
         state = int(self._shifts.nearest[self._shifts.decode[self._seen(observation), held]])
-        action = steering.seek(self._world, entropies, state, self._guide.wait)
+        action = steering.seek(self._guide.moves, entropies, state, self._guide.wait)
         return action if action < 0 else int(self._shifts.command[held, action])
 
     def safest(self, observation: Floats, log_weights: Floats) -> int:

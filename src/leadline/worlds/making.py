@@ -125,7 +125,7 @@ def _walk(atlas: Atlas, plan: FloorPlan, goal: Any, start: Any, slip: float, end
 
 
 def _only(atlas: Atlas, state: int) -> Floats:
-    return (np.arange(len(atlas.cells.coordinates)) == state).astype(np.float64)
+    return np.eye(1, len(atlas.cells.coordinates), state)[0]  # type: ignore[no-any-return]
 
 
 def _offsets(cells: Cells, most: int) -> Offsets:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,13 @@ def parse_anchor(spec: str, rate: float | None, world: World) -> Anchor | None:
         return Probe(real_number(noise, "The probe's noise", least=0), rate=rate)
     axis: Any = world.atlas.axes.index(argument) if argument in world.atlas.axes else argument or "uniform"
     return Coordinate(int(axis) if str(axis).isdecimal() else axis, rate=rate)
+
+
+def named_files(anchor: object, policy: object) -> list[Path]:
+    """The files behind an anchor and a policy, which no output may replace."""
+    files = [anchor.partition(":")[2].strip()] if isinstance(anchor, str) else []
+    files += [os.fspath(policy).removeprefix("table:")] if isinstance(policy, str | os.PathLike) else []
+    return [Path(file) for file in files if os.path.isfile(file)]  # noqa: PTH113 - Path raises on a long name.
 
 
 def read_states(table: Table, atlas: Atlas, form: str) -> tuple[Ints, list[str]]:

@@ -12,18 +12,11 @@ _DISCOUNT = 0.99
 
 
 def worth(dynamics: Dynamics, *, to_goal: bool) -> Floats:
-    """Each action's optimal value, by value iteration. `to_goal` counts the first reward alone, and so seeks it soon."""
-    from scipy.sparse import csr_array
-
-    states, actions, outcomes = dynamics.chances.shape
-    goes_on = dynamics.chances * ~dynamics.ends * (_PATIENCE * (dynamics.rewards == 0) if to_goal else _DISCOUNT)
-    edges = np.arange(0, goes_on.size + 1, outcomes)
-    onward = csr_array((goes_on.ravel(), dynamics.successors.ravel(), edges), shape=(states * actions, states))
-    # With actions on the first axis, the maximum runs over whole rows.
-    onward = onward[np.arange(states * actions).reshape(states, actions).T.ravel()]
-    paid, value = (dynamics.chances * dynamics.rewards).sum(axis=2).T, np.zeros(states)
+    """Each action's optimal value, by value iteration. `to_goal` counts the first reward alone, and seeks it soon."""
+    onward = dynamics.onward(_PATIENCE * (dynamics.rewards == 0) if to_goal else _DISCOUNT)
+    paid, value = dynamics.mean_rewards.T, np.zeros(len(dynamics.start))
     for _ in range(100_000):
-        by_action = paid + (onward @ value).reshape(actions, states)
+        by_action = paid + (onward @ value).reshape(paid.shape)
         value, before = by_action.max(axis=0), value
         if np.abs(value - before).max() <= 1e-11 * np.abs(value).max():
             break

@@ -21,7 +21,7 @@ from leadline.core.threads import map_in_threads
 from leadline.frames.anchors import Anchor
 from leadline.frames.sensor import TrueShift, check_true_shift
 from leadline.frames.shifts import Shifts
-from leadline.worlds.deployment import deploy
+from leadline.worlds.deployment import deploy, world_and_shifts
 from leadline.worlds.metrics import CONTROLLERS, FEWEST_IN_TAIL, FIELDS, Performance, performance
 from leadline.worlds.parsing import BasePolicy
 from leadline.worlds.world import World
@@ -75,7 +75,7 @@ class Rollout:
 
 
 def rollout(
-    world: World | str,
+    world: World | str | Any,
     anchor: Anchor | str | None,
     *,
     rate: float | None = None,
@@ -94,7 +94,7 @@ def rollout(
     """Measure how a frozen policy fares under a shifted frame, with and without the localizer.
 
     Args:
-        world: From `make_world`, or its name, such as `"torus:16x16"`.
+        world: From `make_world`, or anything that it takes, such as `"torus:16x16"`.
         anchor: A built-in anchor, its text such as `"landmarks:marks.csv"`, or None.
         rate: For an anchor given as text, the chance of a reading at each step.
         shifts: A finite family. By default the world's own.
@@ -111,17 +111,7 @@ def rollout(
         rng: A seed or generator. The first 250 episodes are those of the Gymnasium wrappers under the same seed.
         progress: Whether to show a progress bar.
     """
-    deployment = deploy(
-        world,
-        anchor,
-        rate=rate,
-        shifts=shifts,
-        policy=policy,
-        evidence=evidence,
-        acting=acting,
-        horizon=horizon,
-        delta=delta,
-    )
+    deployment = deploy(*world_and_shifts(world, shifts), anchor, rate, policy, evidence, acting, horizon, delta)
     episodes, radius = (
         whole_number(episodes, "--episodes", 1, limits.EPISODES),
         real_number(radius, "--radius", least=0),

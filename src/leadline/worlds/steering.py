@@ -7,17 +7,19 @@ import numpy as np
 
 from leadline.core.arrays import Floats, Ints
 from leadline.core.compiled import compiled
-from leadline.worlds.tabulate import DynamicsTables, ShiftTables
+from leadline.worlds.tabulate import ShiftTables
 
 
 class GuideTables(NamedTuple):
     """`sights` numbers what can be seen at each point, and `wait` is the mean number of steps between looks.
 
-    `loss[state, action]` is what an action gives up against the best one.
+    `moves[state, action]` is an action's likeliest successor, or −1 if that ends the episode. `loss[state, action]` is
+    what it gives up against the best action.
     """
 
     sights: Ints
     wait: float
+    moves: Ints
     loss: Floats
 
 
@@ -26,6 +28,9 @@ def fill_entropies(
     shifts: ShiftTables, sights: Ints, held: int, alive: Ints, evidence: Floats, left: int, entropies: Floats
 ) -> None:
     """For each state, taking `held` as the shift, how much the shifts in play disagree on what is to be seen there."""
+    if not sights.any():
+        entropies[:] = 0
+        return
     weights = np.exp(evidence[:left])
     weights /= weights.sum()
     shares = np.zeros(sights.max() + 1)
@@ -42,12 +47,8 @@ def fill_entropies(
 
 
 @compiled
-def seek(world: DynamicsTables, entropies: Floats, state: int, wait: float) -> int:
-    """The first action towards the state with the most entropy for each step that it takes; −1 if none has any.
-
-    It walks by each action's likeliest outcome, and never by one that ends the episode.
-    """
-    successors, chances, _, ends, _ = world
+def seek(moves: Ints, entropies: Floats, state: int, wait: float) -> int:
+    """The first action towards the state with the most entropy for each step that it takes; −1 if none has any."""
     first, distance = np.full(len(entropies), -1), np.zeros(len(entropies))
     queue, size, most = np.empty(len(entropies) + 1, np.int64), 1, entropies.max()
     queue[0], best, choice = state, 1e-9, -1
@@ -55,15 +56,15 @@ def seek(world: DynamicsTables, entropies: Floats, state: int, wait: float) -> i
         if place == size or most / (distance[queue[place]] + wait) < best:
             break
         here = queue[place]
-        for action in range(successors.shape[1]):
-            outcome = np.argmax(chances[here, action])
-            there = successors[here, action, outcome]
-            if first[there] < 0 and not ends[here, action, outcome]:
+        for action in range(moves.shape[1]):
+            there = moves[here, action]
+            if there >= 0 and first[there] < 0:
                 first[there] = action if place == 0 else first[here]
                 distance[there] = 0 if there == state and place == 0 else distance[here] + 1
                 if there != state:
                     queue[size], size = there, size + 1
-                if (score := entropies[there] / (distance[there] + wait)) > best * (1 + 1e-9):
+                score = entropies[there] / (distance[there] + wait)
+                if score > best * (1 + 1e-9):
                     best, choice = score, first[there]
     return choice
 

@@ -69,7 +69,7 @@ class _Search:
                 fixed, own = self._fixing(colours, cell[0]), [generators[0]]
                 sizes.append(1)
                 orbit = generators[0]
-                for other in cell[1:]:
+                for other in cell[1:].tolist():
                     if orbit[other] != orbit[cell[0]]:
                         found = self._matching(fixed, self._fixing(colours, other), 0)
                         if found is not None:
@@ -96,7 +96,7 @@ class _Search:
             holds = np.array_equal(keys[order], self.keys) and np.array_equal(self.chance[order], self.chance)
             return state if holds else None
         fixed = self._fixing(own, cell[0])
-        for candidate in np.flatnonzero(other[0] == own[0][cell[0]]):
+        for candidate in np.flatnonzero(other[0] == own[0][cell[0]]).tolist():
             if (found := self._matching(fixed, self._fixing(other, candidate), depth + 1)) is not None:
                 return found
         return None

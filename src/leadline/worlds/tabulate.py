@@ -192,7 +192,7 @@ def _numbered(cells: Cells, points: Floats, others: dict[tuple[float, ...], int]
 
 def _orbits(decode: Ints, states: int) -> Ints:
     """Each state takes the lowest name among those that it can be decoded to, until no name changes."""
-    lowest, before = np.arange(states + 1, dtype=np.int32), None
+    lowest, before = np.arange(states + 1, dtype=np.int32), np.zeros(0, np.int32)
     while lowest[:-1].any() and not np.array_equal(lowest, before):
         before = lowest.copy()
         for start in range(0, states, 256):

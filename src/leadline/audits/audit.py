@@ -1,0 +1,114 @@
+"""The entry point of an audit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from leadline.audits.budget import budget
+from leadline.audits.chain import lock_law
+from leadline.audits.pairs import Pairs
+from leadline.audits.results import Audit, Drawing
+from leadline.audits.separation import separation
+from leadline.audits.structure import confusable_states, minimax_error, symmetry_of, value_gap
+from leadline.audits.verdict import judged
+from leadline.core import limits
+from leadline.core.checks import Seed, generator, whole_number
+from leadline.frames.anchors import Anchor
+from leadline.frames.landmarks import Landmarks
+from leadline.frames.shifts import Shifts
+from leadline.worlds.deployment import Deployment, deploy, world_and_shifts
+from leadline.worlds.metrics import performance
+from leadline.worlds.parsing import BasePolicy, named_files
+from leadline.worlds.world import World
+
+_MOST_PLACES = 100
+_SIMULATED = {
+    "lock_probability": "lock_rate",
+    "mean_lock_time": "mean_lock_time",
+    "false_lock_rate": "false_lock_rate",
+    "anchors_needed": "mean_anchors_to_lock",
+    "informative_rate": "informative_rate",
+    "regret": "regret",
+}
+
+
+def audit(
+    world: World | str | Any,
+    anchor: Anchor | str | None,
+    *,
+    rate: float | None = None,
+    shifts: Shifts | None = None,
+    policy: BasePolicy = "planned",
+    evidence: str | Sequence[str] | None = None,
+    acting: str = "auto",
+    horizon: int = 400,
+    delta: float = 0.05,
+    lock_within: int | None = None,
+    episodes: int = 2000,
+    rng: Seed = 0,
+) -> Audit:
+    """Say beforehand whether a deployment can work: what stays ambiguous, what deadlocks, and how soon it locks.
+
+    The arguments are those of `rollout`, and:
+
+    Args:
+        lock_within: Also find the rate, and the noise, with which the true shift is locked within so many steps,
+            except with chance `delta`.
+        episodes: How many to simulate, for the figures that cannot be computed.
+    """
+    episodes, random = whole_number(episodes, "--episodes", 2, limits.EPISODES), generator(rng)
+    steps = None if lock_within is None else whole_number(lock_within, "--lock-within", 1, limits.HORIZON)
+    world, family = world_and_shifts(world, shifts)
+    pairs = Pairs(world, family)
+    deployment = deploy(world, family, anchor, rate, policy, evidence, acting, horizon, delta)
+    found = separation(deployment, pairs)
+    ambiguous, starts = found.ambiguous, np.flatnonzero(found.ambiguous.starts)
+    # The example is at the goal if it can be, since that is where a mix-up costs most.
+    start = starts[np.abs(world.cells[starts] - (world.goal or 0)).sum(axis=1).argmin()]
+    confusable = confusable_states(deployment, ambiguous, start)[: len(ambiguous.shifts) * (len(ambiguous.shifts) > 1)]
+    marked = deployment.anchor.places if isinstance(deployment.anchor, Landmarks) else world.cells[:0]
+    inputs = (*world.files, *named_files(anchor, policy))
+    figures = _closed_loop(deployment, episodes, random)
+    return judged(
+        Audit(
+            verdict="",
+            remedy="",
+            world=world.name,
+            states=len(world.cells),
+            shifts=len(family),
+            evidence=deployment.evidence,
+            acting=acting,
+            horizon=deployment.horizon,
+            method="structural",
+            ambiguity=len(ambiguous.shifts),
+            confusable=tuple(map(world.atlas.place_of, confusable[:_MOST_PLACES])),
+            ambiguity_under_policy=len(found.under_policy.shifts),
+            minimax_error=minimax_error(deployment, ambiguous),
+            value_gap=value_gap(deployment, ambiguous),
+            near_symmetries=found.near_symmetries,
+            deadlock_share=found.deadlock_share,
+            deadlocks=found.deadlocks,
+            symmetry=symmetry_of(deployment),
+            episodes=episodes,
+            budget=None if steps is None else budget(deployment, steps, int(random.integers(2**63))),
+            findings=(),
+            _drawing=Drawing(
+                world, world.atlas.cells.nearest(marked), confusable, found.deadlocked, found.slowest, inputs
+            ),
+            **figures,
+        )
+    )
+
+
+def _closed_loop(deployment: Deployment, episodes: int, rng: np.random.Generator) -> dict[str, Any]:
+    records, _, by_step = deployment.run(episodes, rng, controllers=2)
+    localizer = performance(records, "localizer", by_step[0])
+    figures = {name: getattr(localizer, own) for name, own in _SIMULATED.items()}
+    errors = {name: localizer.se[own] for name, own in _SIMULATED.items()}
+    if (law := lock_law(deployment)) is not None:
+        total = min(float(law.sum()), 1.0)
+        time = float(law @ np.arange(len(law))) / total if total else None
+        exact = {"lock_probability": total, "mean_lock_time": time, "false_lock_rate": 0.0}
+        figures, errors = figures | exact, errors | dict.fromkeys(exact, 0.0)
+    return figures | {"se": errors, "exact": law is not None, "oracle_return": float(by_step[1].sum())}

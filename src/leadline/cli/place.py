@@ -1,0 +1,49 @@
+"""`leadline place`."""
+
+import sys
+from pathlib import Path
+from typing import Literal
+
+import leadline as ll
+from leadline.cli.deployment import DeploymentFlags
+from leadline.cli.output import JsonFlag, print_json, print_text
+from leadline.report.text import safe
+
+
+def place(
+    *,
+    deployment: DeploymentFlags,
+    count: int,
+    out: Path,
+    anchor: str = "none",
+    among: Path | None = None,
+    by: Literal["regret", "eliminations"] = "regret",
+    seed: int = 0,
+    json: JsonFlag = False,
+) -> None:
+    """Choose the best sites for landmarks, and write them to a file that rollout and audit read.
+
+    Example: `leadline place --world maze:4x4 --rate 0.3 --count 4 --out landmarks.csv`
+
+    Args:
+        count: How many landmarks to add. Each gets a label of its own.
+        out: The .csv file to write.
+        anchor: landmarks:FILE, for those that are there already. They are written out too.
+        among: A file with the columns x and y of the allowed sites. By default all cells are.
+        by: regret races the sites in simulated episodes; eliminations is a quicker score.
+        seed: The same seed gives the same sites.
+    """
+    from leadline.audits.placement import check_landmark_path
+    from leadline.worlds.parsing import named_files
+
+    world = deployment.built()
+    check_landmark_path(out, [*world.files, *named_files(anchor, deployment.policy), *([among] if among else [])])
+    options = deployment.options()
+    result = ll.place(
+        world, count, anchor=anchor, among=among, by=by, **options, rng=seed, progress=sys.stderr.isatty()
+    )
+    result.save(out)
+    if json:
+        print_json(result.to_dict())
+    else:
+        print_text(f"{result}\n\n" + safe(f"Wrote {out}. To use it, give --anchor landmarks:{out}."))

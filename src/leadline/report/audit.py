@@ -1,0 +1,141 @@
+"""An audit as text: the verdict first, then what it rests on. The HTML page shares the sentences and cells."""
+
+import math
+from collections.abc import Callable
+
+from leadline.audits.results import Audit, Place, Shift
+from leadline.core.findings import Finding
+from leadline.core.words import counted
+from leadline.report.text import UNKNOWN, findings_text, paragraph, sections, table, with_error
+
+_MOST_SHOWN = 5
+
+
+def audit_text(audit: Audit) -> str:
+    """The whole result."""
+    parts = [
+        "\n".join([heading, *(paragraph(sentence, "  - ") for sentence in sentences)])
+        for heading, sentences in explanations(audit).items()
+    ]
+    near = near_symmetry_cells(audit)
+    return sections(
+        paragraph(audit.verdict) + ("\n" + paragraph(audit.remedy, "-> ") if audit.remedy else ""),
+        paragraph(title(audit)) + "\n" + table(figure_cells(audit), "lr"),
+        findings_text(other_findings(audit)),
+        *parts,
+        f"Near symmetries, slowest first\n{table(near, 'lrr')}" if audit.near_symmetries else "",
+        paragraph(method(audit)),
+    )
+
+
+def title(audit: Audit) -> str:
+    states = "" if audit.states is None else f"{counted(audit.states, 'state')}, "
+    shifts = "continuous shifts" if audit.shifts is None else counted(audit.shifts, "shift")
+    evidence = f", evidence from {', '.join(audit.evidence)}" if audit.evidence else ""
+    return f"{audit.world}: {states}{shifts}, acting by {audit.acting}{evidence}"
+
+
+def other_findings(audit: Audit) -> list[Finding]:
+    """Those that the verdict does not already state."""
+    return [finding for finding in audit.findings if finding.message != audit.verdict]
+
+
+def figure_cells(audit: Audit) -> list[list[str]]:
+    def figure(name: str, scale: float = 1, unit: str = "") -> str:
+        value, error = getattr(audit, name), audit.se.get(name)
+        return UNKNOWN if value is None else with_error(scale * value, error and scale * error) + unit
+
+    def whole(value: int | None) -> str:
+        return UNKNOWN if value is None else f"{value:,}"
+
+    return [
+        ["shifts that no policy tells apart", whole(audit.ambiguity)],
+        ["shifts that this policy does not, at worst", whole(audit.ambiguity_under_policy)],
+        [f"locks within {counted(audit.horizon, 'step')}", figure("lock_probability", 100, "%")],
+        ["locks on a wrong shift", figure("false_lock_rate", 100, "%")],
+        ["steps to a lock, where there is one", figure("mean_lock_time")],
+        ["anchors to a lock", figure("anchors_needed")],
+        ["steps that bring information", figure("informative_rate", 100, "%")],
+        [f"regret, of a return of {audit.oracle_return:.4g}", figure("regret")],
+    ]
+
+
+def near_symmetry_cells(audit: Audit) -> list[list[str]]:
+    rows = [[point(near.shift), f"{near.steps:.1f}", f"{near.alike:.0%}"] for near in audit.near_symmetries]
+    return [["shift", "steps to tell", "states alike"], *rows]
+
+
+def point(coordinates: Place | Shift) -> str:
+    shown = ", ".join(f"{entry:g}" if isinstance(entry, float) else str(entry) for entry in coordinates)
+    return f"({shown})" if len(coordinates) > 1 else shown
+
+
+def explanations(audit: Audit) -> dict[str, list[str]]:
+    """Sentences under their headings. Empty parts are left out."""
+    deadlocks = [
+        f"Under the true shift {point(one.truth)}, holding {point(one.rival)} parks the policy at {point(one.place)}, "
+        f"which it takes for {point(one.believed)}."
+        for one in audit.deadlocks[:2]
+    ]
+    parts = {
+        "Budget": _budget(audit),
+        "Ambiguity": _ambiguity(audit),
+        "Deadlocks": deadlocks,
+        "Symmetry": _symmetry(audit),
+    }
+    return {heading: sentences for heading, sentences in parts.items() if sentences}
+
+
+def method(audit: Audit) -> str:
+    simulated = f"± is one standard error, from {counted(audit.episodes, 'simulated episode')}."
+    if audit.method != "structural":
+        return f"Everything is estimated from episodes, which may miss the places that matter. {simulated}"
+    exact = "Ambiguity, deadlocks and the lock's chance and time" if audit.exact else "Ambiguity and deadlocks"
+    return f"{exact} are exact for this model of the world. {simulated}"
+
+
+def _budget(audit: Audit) -> list[str]:
+    if (budget := audit.budget) is None:
+        return []
+    aim = f"lock on the true shift within {counted(budget.steps, 'step')} in {100 * budget.probability:g}% of episodes"
+    if budget.rate is None:
+        sentences = [f"No rate of this anchor is enough to {aim}."]
+    else:
+        need = f"the rate must be at least {_rounded(budget.rate, math.ceil)}" if budget.rate else "no anchor is needed"
+        sentences = [f"To {aim}, {need}."]
+    if budget.noise is not None:
+        sentences.append(f"At the present rate, the noise may be up to {_rounded(budget.noise, math.floor)}.")
+    return sentences
+
+
+def _rounded(value: float, way: Callable[[float], int]) -> str:
+    """Three digits, on the safe side."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return f"{way(value / unit) * unit:.3g}"
+
+
+def _ambiguity(audit: Audit) -> list[str]:
+    if not audit.confusable or audit.ambiguity is None:
+        return []
+    more = f" and {audit.ambiguity - _MOST_SHOWN:,} more" if audit.ambiguity > _MOST_SHOWN else ""
+    sentences = [f"These places look the same: {', '.join(map(point, audit.confusable[:_MOST_SHOWN]))}{more}."]
+    if audit.minimax_error is not None:
+        sentences.append(f"Any estimate of the state errs by at least {audit.minimax_error:.3g} under one of them.")
+    return sentences
+
+
+def _symmetry(audit: Audit) -> list[str]:
+    if (own := audit.symmetry) is None:
+        return []
+    least = "" if own.complete else "at least "
+    found = f"{least}{_large(own.found)} (with turns and mirrors, {least}{_large(own.found_with_turns)})"
+    orbits = f" They leave {counted(own.orbits, 'orbit')} of up to {own.largest_orbit:,} states." * (own.found > 1)
+    return [
+        f"Shifts that leave the dynamics as they are: {own.equivariant:,} of {audit.shifts:,}. Of those, the rewards "
+        f"too: {own.reward_invariant:,}; the start too: {own.start_invariant:,}.",
+        f"The world's own symmetries, the identity included: {found}.{orbits}",
+    ]
+
+
+def _large(count: int) -> str:
+    return f"{count:,}" if count < 10**12 else f"10^{math.floor(math.log10(count))}"
