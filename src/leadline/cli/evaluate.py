@@ -1,6 +1,7 @@
 """`leadline evaluate`."""
 
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,38 +9,28 @@ from cyclopts import Group, Parameter
 
 import leadline as ll
 from leadline.cli.output import JsonFlag, print_json, print_text, working
+from leadline.cli.reading import CONSTANTS, NO_FLAGS, POLICIES, LogFlags
 from leadline.report.text import safe
 
-_POLICIES = Parameter(group=Group("Policies", sort_key=1))
-_COLUMNS = Parameter(group=Group("Columns (those named like their flag need no flag)", sort_key=2))
 _METHOD = Parameter(group=Group("Method", sort_key=3))
-_CONSTANTS = Parameter(group=Group("Declared constants", sort_key=4))
 
 
 def evaluate(
     log: list[Path],
     /,
     *,
-    behavior: Annotated[str, _POLICIES],
-    target: Annotated[list[str], _POLICIES],
-    treatment: Annotated[str | None, _POLICIES] = None,
-    unit: Annotated[str | None, _COLUMNS] = None,
-    time: Annotated[str | None, _COLUMNS] = None,
-    state: Annotated[list[str] | None, _COLUMNS, Parameter(consume_multiple=True)] = None,
-    action: Annotated[str | None, _COLUMNS] = None,
-    reward: Annotated[str | None, _COLUMNS] = None,
-    available: Annotated[str | None, _COLUMNS] = None,
+    behavior: Annotated[str, POLICIES],
+    target: Annotated[list[str], POLICIES],
+    reading: LogFlags = NO_FLAGS,
     method: Annotated[Literal["auto", "window", "calibrated", "markov", "latent"], _METHOD] = "auto",
     depth: Annotated[int | None, _METHOD] = None,
     level: Annotated[float, _METHOD] = 0.95,
     by: Annotated[str | None, _METHOD] = None,
     adjust: Annotated[list[str] | None, _METHOD, Parameter(consume_multiple=True)] = None,
-    mixing_time: Annotated[float | None, _CONSTANTS] = None,
-    action_overlap: Annotated[float | None, _CONSTANTS] = None,
-    occupancy: Annotated[float | None, _CONSTANTS] = None,
-    reward_range: Annotated[tuple[float, float] | None, _CONSTANTS] = None,
-    max_gap: str | None = None,
-    decimal: Literal[".", ","] | None = None,
+    mixing_time: Annotated[float | None, CONSTANTS] = None,
+    action_overlap: Annotated[float | None, CONSTANTS] = None,
+    occupancy: Annotated[float | None, CONSTANTS] = None,
+    reward_range: Annotated[tuple[float, float] | None, CONSTANTS] = None,
     report: Path | None = None,
     json: JsonFlag = False,
 ) -> None:
@@ -60,13 +51,6 @@ def evaluate(
         log: CSV or Parquet files, with one row for each decision.
         behavior: The policy that made the log.
         target: A policy to evaluate. Repeat the flag to compare several.
-        treatment: The action that treat: and rule: speak of, if the two actions are not 0 and 1.
-        unit: The person or session. Without it the log is one trajectory.
-        time: A step number or timestamp. Without it, file order is time order.
-        state: The observed state, in one or more columns.
-        action: The action taken.
-        reward: The outcome of that row's action. It may have empty cells.
-        available: Yes where the action was randomized, no where every policy must do the same.
         method: window weighs each reward by its last few actions; calibrated is the minimax estimator, and needs
             --mixing-time; latent fits hidden-state models, and markov one without hidden state; auto uses the latent
             models as far as the windows bear them out.
@@ -78,8 +62,6 @@ def evaluate(
         action_overlap: A bound on target over behavior probabilities. By default it is read off the policies.
         occupancy: A bound on how many times more often the target visits any state. By default there is none.
         reward_range: The lowest and highest possible reward.
-        max_gap: The largest step in time that a window may cross: a number, or 30min, 6h or 2d for timestamps.
-        decimal: The decimal mark, if the file does not show it.
         report: An .html file to write: one self-contained page with the answer, charts and findings.
     """
     arguments = dict(locals())
@@ -91,19 +73,7 @@ def evaluate(
         inputs = [*log, *(file for policy in (behavior, *target) for file in policy_files(policy))]
         check_page_path(report, [file.expanduser() for file in inputs])
     with working("Reading the log"):
-        checked = ll.read_log(
-            log,
-            behavior=behavior,
-            unit=unit,
-            time=time,
-            state=state,
-            action=action,
-            reward=reward,
-            available=available,
-            treatment=treatment,
-            max_gap=max_gap,
-            decimal=decimal,
-        )
+        checked = reading.read(log, behavior)
     with working("Weighing windows and fitting models (the first run also compiles, which takes a few seconds)"):
         result = ll.evaluate(
             checked,
@@ -129,11 +99,11 @@ def evaluate(
         print_text(str(result) + ("" if report is None else "\n\n" + safe(f"Wrote the report to {report}.")))
 
 
-def _command(log: list[Path], **options: Any) -> str:
+def _command(log: list[Path], behavior: str, target: list[str], reading: LogFlags, **options: Any) -> str:
     """A command line that gives these arguments, without the options that are at their defaults."""
     words = ["leadline", "evaluate", *(f"./{path}" if str(path).startswith("-") else str(path) for path in log)]
     defaults = evaluate.__kwdefaults__ or {}
-    for name, value in options.items():
+    for name, value in {"behavior": behavior, "target": target, **asdict(reading), **options}.items():
         flag = "--" + name.replace("_", "-")
         if value == defaults.get(name):
             continue

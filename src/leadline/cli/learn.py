@@ -1,12 +1,11 @@
 """`leadline learn`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Annotated
 
 import leadline as ll
 from leadline.cli.output import JsonFlag, print_json, print_text, working
+from leadline.cli.reading import NO_FLAGS, POLICIES, LogFlags
 from leadline.core.files import refuse_overwrite
 
 
@@ -14,30 +13,21 @@ def learn(
     log: list[Path],
     /,
     *,
-    behavior: str,
+    behavior: Annotated[str, POLICIES],
     out: Path,
-    state: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
-    unit: str | None = None,
-    time: str | None = None,
-    action: str | None = None,
-    reward: str | None = None,
-    available: str | None = None,
-    treatment: str | None = None,
-    max_gap: str | None = None,
-    decimal: Literal[".", ","] | None = None,
+    reading: LogFlags = NO_FLAGS,
     level: float = 0.95,
     seed: int = 0,
     json: JsonFlag = False,
 ) -> None:
     """Learn a policy with a high long-run value, and value it on rows that did not choose it.
 
-    The log's flags are those of `leadline evaluate`.
+    The policy looks at the --state columns.
 
     Args:
         log: CSV or Parquet files, with one row for each decision.
         behavior: The policy that made the log, such as treat:0.5.
         out: The .csv or .parquet file for the policy, which evaluate reads as table:FILE.
-        state: The columns that the policy may look at.
         level: The confidence level.
         seed: The seed for the choice of held-out units.
     """
@@ -48,11 +38,7 @@ def learn(
     check_table_name(out)
     refuse_overwrite(out, [*log, *policy_files(behavior)])
     with working("Fitting models and searching policies"):
-        columns = {"unit": unit, "time": time, "action": action, "reward": reward, "available": available}
-        checked = ll.read_log(
-            log, behavior=behavior, state=state, treatment=treatment, max_gap=max_gap, decimal=decimal, **columns
-        )
-        learned = ll.learn(checked, level=level, rng=seed)
+        learned = ll.learn(reading.read(log, behavior), level=level, rng=seed)
     learned.save(out)
     if json:
         print_json(learned.to_dict())

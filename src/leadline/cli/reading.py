@@ -1,0 +1,47 @@
+"""The flags that say how to read a log, and the groups of flags that the commands on logs share."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+import leadline as ll
+
+POLICIES = Parameter(group=Group("Policies", sort_key=1))
+CONSTANTS = Parameter(group=Group("Declared constants", sort_key=4))
+_COLUMNS = Parameter(group=Group("Columns (those named like their flag need no flag)", sort_key=2))
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class LogFlags:
+    """The keywords of `read_log`, apart from the behavior policy.
+
+    Args:
+        treatment: The action that treat: and rule: speak of, if the two actions are not 0 and 1.
+        unit: The person or session. Without it the log is one trajectory.
+        time: A step number or timestamp. Without it, file order is time order.
+        state: The observed state, in one or more columns.
+        action: The action taken.
+        reward: The outcome of that row's action. It may have empty cells.
+        available: Yes where the action was randomized, no where every policy must do the same.
+        max_gap: The largest step in time that a window may cross: a number, or 30min, 6h or 2d for timestamps.
+        decimal: The decimal mark, if the file does not show it.
+    """
+
+    treatment: Annotated[str | None, POLICIES] = None
+    unit: Annotated[str | None, _COLUMNS] = None
+    time: Annotated[str | None, _COLUMNS] = None
+    state: Annotated[list[str] | None, _COLUMNS, Parameter(consume_multiple=True)] = None
+    action: Annotated[str | None, _COLUMNS] = None
+    reward: Annotated[str | None, _COLUMNS] = None
+    available: Annotated[str | None, _COLUMNS] = None
+    max_gap: str | None = None
+    decimal: Literal[".", ","] | None = None
+
+    def read(self, files: list[Path], behavior: str) -> "ll.Log":
+        return ll.read_log(files, behavior=behavior, **asdict(self))
+
+
+NO_FLAGS = LogFlags()
