@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv-peers
 
-.PHONY: demo test check install bench bench-windows bench-frames bench-latent bench-frames-accuracy bench-accuracy bench-coverage lock
+.PHONY: demo test check install bench bench-windows bench-frames bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan lock
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -43,6 +43,9 @@ bench-accuracy: $(READY)
 
 bench-coverage: $(READY)
 	$(BIN)/python benchmarks/window_coverage.py
+
+bench-plan: $(READY)
+	$(BIN)/python benchmarks/plan_forecast.py
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate \

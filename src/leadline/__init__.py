@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from leadline.evaluation.evaluate import evaluate
     from leadline.evaluation.intervals import Interval
     from leadline.evaluation.learn import Learned, learn
+    from leadline.evaluation.planning.plan import plan
+    from leadline.evaluation.planning.results import Plan
     from leadline.evaluation.results import Contrast, Estimate, Evaluation
     from leadline.frames.anchors import Anchor, Coordinate, Measurement, Probe, Projection
     from leadline.frames.evidence import Transition
@@ -51,6 +53,7 @@ __all__ = [
     "Maps",
     "Measurement",
     "Offsets",
+    "Plan",
     "Probe",
     "Projection",
     "Reading",
@@ -61,6 +64,7 @@ __all__ = [
     "evaluate",
     "learn",
     "make_world",
+    "plan",
     "read_log",
     "rollout",
     "simulate",
@@ -75,6 +79,8 @@ _HOMES = {
     "evaluation.evaluate": ("evaluate",),
     "evaluation.intervals": ("Interval",),
     "evaluation.learn": ("Learned", "learn"),
+    "evaluation.planning.plan": ("plan",),
+    "evaluation.planning.results": ("Plan",),
     "evaluation.results": ("Contrast", "Estimate", "Evaluation"),
     "frames.anchors": ("Anchor", "Coordinate", "Measurement", "Probe", "Projection"),
     "frames.evidence": ("Transition",),

@@ -11,6 +11,7 @@ from leadline.cli.demo import demo
 from leadline.cli.evaluate import evaluate
 from leadline.cli.learn import learn
 from leadline.cli.output import print_error
+from leadline.cli.plan import plan
 from leadline.cli.rollout import rollout
 from leadline.cli.simulate import simulate
 from leadline.cli.truth import truth
@@ -27,6 +28,7 @@ app = App(
 app.command(demo)
 app.command(evaluate)
 app.command(learn)
+app.command(plan)
 app.command(rollout)
 app.command(simulate)
 app.command(truth)

@@ -56,6 +56,18 @@ class Calibration:
     rate: float
 
 
+def check_constants(mixing_time: object, occupancy: object, reward_range: tuple[float, float]) -> Constants:
+    return Constants(
+        real_number(mixing_time, "--mixing-time", above=0, hint="It is measured in rows."),
+        None if occupancy is None else real_number(occupancy, "--occupancy", least=1),
+        reward_range,
+    )
+
+
+def check_overlap(given: object) -> float:
+    return real_number(given, "--action-overlap", least=1, hint="It is the ratio itself, not its logarithm.")
+
+
 def check_reward_range(given: object) -> tuple[float, float]:
     """Two finite numbers, the lower first."""
     if not isinstance(given, tuple | list | np.ndarray) or len(given) != 2:

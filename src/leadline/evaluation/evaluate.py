@@ -8,12 +8,12 @@ from typing import get_args
 
 from leadline.core import limits
 from leadline.core.arrays import Floats, first_true
-from leadline.core.checks import real_number, whole_number
+from leadline.core.checks import whole_number
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding, gravest_first
 from leadline.core.words import listed, quoted
 from leadline.evaluation.analysis import analyse
-from leadline.evaluation.calibration import Constants, check_reward_range
+from leadline.evaluation.calibration import Constants, check_constants, check_overlap, check_reward_range
 from leadline.evaluation.covariates import adjusted_rewards
 from leadline.evaluation.diagnostics import check_missing_by_action, check_rewards
 from leadline.evaluation.drift import check_drift
@@ -78,17 +78,8 @@ def evaluate(
             "The declared constants bound the rewards as logged.", "Give --adjust or --mixing-time, not both."
         )
     sample = whole_log(contents)
-    findings = [*log.findings, *check_rewards(sample), *check_missing_by_action(contents, sample), *check_drift(sample)]
-    reward_range = None if reward_range is None else _declared_range(contents, sample, reward_range)
-    constants = None
-    if mixing_time is not None:
-        constants = _constants(sample, mixing_time, occupancy, reward_range)
-        findings += [] if reward_range else [_observed_range(constants)]
-    elif method == "calibrated" or occupancy is not None:
-        needs = "Method 'calibrated'" if method == "calibrated" else "--occupancy"
-        remedy = "Give --mixing-time: the rows in which the process forgets its past by a factor e."
-        raise InputError(f"{needs} needs the mixing time.", f"{remedy} Method 'window' needs no constants.")
-    named = _named(targets)
+    reward_range, constants, findings = checked_log(log, sample, method, mixing_time, occupancy, reward_range)
+    named = named_targets(targets)
     weighed = [weigh(contents, policy, name) for name, policy in named.items()]
     overlap = None if action_overlap is None else _declared_overlap(weighed, action_overlap)
     options = Options(method, depth, level, constants, overlap, reward_range)
@@ -126,6 +117,29 @@ def evaluate(
     )
 
 
+def checked_log(
+    log: Log,
+    sample: Sample,
+    method: str,
+    mixing_time: float | None,
+    occupancy: float | None,
+    reward_range: tuple[float, float] | None,
+) -> tuple[tuple[float, float] | None, Constants | None, list[Finding]]:
+    """The declared range and constants, held against the log, and the findings that concern no one target."""
+    contents = contents_of(log)
+    findings = [*log.findings, *check_rewards(sample), *check_missing_by_action(contents, sample), *check_drift(sample)]
+    reward_range = None if reward_range is None else _declared_range(contents, sample, reward_range)
+    constants = None
+    if mixing_time is not None:
+        constants = check_constants(mixing_time, occupancy, reward_range or (sample.spread.low, sample.spread.high))
+        findings += [] if reward_range else [_observed_range(constants)]
+    elif method == "calibrated" or occupancy is not None:
+        needs = "Method 'calibrated'" if method == "calibrated" else "--occupancy"
+        remedy = "Give --mixing-time: the rows in which the process forgets its past by a factor e."
+        raise InputError(f"{needs} needs the mixing time.", f"{remedy} Method 'window' needs no constants.")
+    return reward_range, constants, findings
+
+
 def _call(named: Mapping[str, Policy], **options: object) -> str:
     """The call as one would type it, without the options that are at their defaults."""
     code = [repr(policy) if isinstance(policy, str) else policy_name(policy) for policy in named.values()]
@@ -147,7 +161,7 @@ def _inputs(log: Contents, named: Mapping[str, Policy]) -> tuple[Path, ...]:
     return tuple(file.expanduser().absolute() for file in files)
 
 
-def _named(targets: Policy | Sequence[Policy] | Mapping[str, Policy]) -> dict[str, Policy]:
+def named_targets(targets: Policy | Sequence[Policy] | Mapping[str, Policy]) -> dict[str, Policy]:
     named: dict[str, Policy] = {}
     if isinstance(targets, Mapping):
         named = {str(name): policy for name, policy in targets.items()}
@@ -172,16 +186,6 @@ def _declared_range(log: Contents, sample: Sample, given: object) -> tuple[float
     return low, high
 
 
-def _constants(
-    sample: Sample, mixing_time: float, occupancy: float | None, reward_range: tuple[float, float] | None
-) -> Constants:
-    return Constants(
-        real_number(mixing_time, "--mixing-time", above=0, hint="It is measured in rows."),
-        None if occupancy is None else real_number(occupancy, "--occupancy", least=1),
-        reward_range or (sample.spread.low, sample.spread.high),
-    )
-
-
 def _observed_range(constants: Constants) -> Finding:
     low, high = constants.reward_range
     message = f"No reward range was declared, so the bounds use the one in the log, {low:g} to {high:g}."
@@ -189,7 +193,7 @@ def _observed_range(constants: Constants) -> Finding:
 
 
 def _declared_overlap(targets: list[Target], given: float) -> float:
-    overlap = real_number(given, "--action-overlap", least=1, hint="It is the ratio itself, not its logarithm.")
+    overlap = check_overlap(given)
     widest = max(targets, key=lambda target: target.overlap)
     if widest.overlap > overlap * (1 + SUM_TOLERANCE) or (
         overlap == 1 and widest.overlap > 1 and not widest.is_behavior

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from leadline.core.arrays import first_true
+from leadline.core.arrays import Floats, first_true
 from leadline.core.findings import Finding
 from leadline.core.words import counted, quoted
 from leadline.evaluation.curves import Curve
@@ -47,6 +47,31 @@ class _Verdict:
     misfit: int | None
 
 
+@dataclass(frozen=True, eq=False)
+class ErrorParts:
+    """A model's error, sorted by what more rows do to it.
+
+    `fit` shrinks with the rows that are fitted, `check` with all rows, and `lasting` not at all. `fading` is the share
+    of the model's error that is left in a corrected window at each depth.
+    """
+
+    fit: float
+    check: float
+    lasting: float
+    fading: Floats
+    misfit: int | None
+
+
+def best_window(error: Floats, fading: Floats, variance: float, misfit: int | None) -> tuple[int | None, float]:
+    """The depth of the window that `auto` lets the model correct, or None for the model alone; and the variance."""
+    corrected = error**2 + fading**2 * variance
+    corrected[: misfit or 0] = np.inf
+    depth = int(corrected.argmin())
+    if misfit is not None or corrected[depth] * _WINDOW_GAIN < variance:
+        return depth, float(corrected[depth])
+    return None, variance
+
+
 class ModelAnalysis:
     """The window analysis of a sample, with each answer replaced where a model can give a better one."""
 
@@ -54,6 +79,7 @@ class ModelAnalysis:
         self.windows, self.method = windows, method
         self.estimates, self.contrasts = windows.estimates, windows.contrasts
         self.model: dict[str, Any] | None = None
+        self.parts: dict[tuple[int, ...], ErrorParts] = {}
         self._findings: list[Finding] = []
         targets = windows.targets
         wanted = [index for index, target in enumerate(targets) if target.supported and windows.choices[index]]
@@ -200,12 +226,12 @@ class ModelAnalysis:
             CHECK * error[min(len(error) - 1 if thinned is None else thinned, *(choice.depth for choice in choices))]
         )
         fading = np.maximum(forecast.fading[depths], _FASTEST_FADING ** np.arange(len(error)))
-        corrected = error**2 + fading**2 * variance
-        corrected[: misfit or 0] = np.inf
-        depth = int(corrected.argmin())
-        if self.method == "auto" and (misfit is not None or corrected[depth] * _WINDOW_GAIN < variance):
+        lasting = math.hypot(parts[2], gap[misfits].max(initial=0))
+        self.parts[tuple(members)] = ErrorParts(math.hypot(*parts[:2]), check, lasting, fading, misfit)
+        depth, corrected = best_window(error, fading, variance, misfit)
+        if self.method == "auto" and depth is not None:
             value = curve.value[depth] + forecast.value - forecast.means[depth]
             return _Verdict(
-                float(value), math.sqrt(corrected[depth] + check**2), min(freedom, curve.freedom[depth]), depth, misfit
+                float(value), math.sqrt(corrected + check**2), min(freedom, curve.freedom[depth]), depth, misfit
             )
         return _Verdict(forecast.value, math.sqrt(variance + check**2), freedom, None, misfit)

@@ -19,7 +19,7 @@ MOST_ROWS = 100_000  # Past this the fit takes a sample of runs. The windows sti
 MOST_STATES, MOST_CELLS = 32, 96
 _PIECE = 2000
 _CATEGORIES, _BINS = 16, 4  # A numeric state column with more values than this is cut into so many bins.
-_FEWEST_ROWS, _ROWS_PER_CELL, _SHORTEST_RUN = 500, 30, 10
+FEWEST_REWARDS, _ROWS_PER_CELL, _SHORTEST_RUN = 500, 30, 10
 
 
 class NoModel(Exception):
@@ -69,8 +69,8 @@ def observe(log: Contents, sample: Sample) -> Observed:
     layout, size = sample.layout, len(log.setting.actions)
     if sample.members < layout.rows:
         raise NoModel("the group is a kind of row, not a set of units", "Use a --by column that is fixed in each unit.")
-    if sample.spread.count < _FEWEST_ROWS or not sample.spread.deviation:
-        raise NoModel(f"a model needs {_FEWEST_ROWS} rewards that vary", "Collect more rows.")
+    if sample.spread.count < FEWEST_REWARDS or not sample.spread.deviation:
+        raise NoModel(f"a model needs {FEWEST_REWARDS} rewards that vary", "Collect more rows.")
     if layout.median_run < _SHORTEST_RUN:
         raise NoModel(f"the median run is under {_SHORTEST_RUN} rows", "Long-run effects show only in longer runs.")
     within, run_edges = _some_runs(sample)

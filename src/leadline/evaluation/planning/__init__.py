@@ -1,0 +1,1 @@
+"""Planning a log: the error at a size, the size for an error, and the randomization to use."""

@@ -1,0 +1,187 @@
+"""A plan from a pilot log: the interval that `evaluate` would give on a larger log of the same kind."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
+from statistics import median
+
+from leadline.core.findings import Finding, gravest_first
+from leadline.core.schema import known
+from leadline.core.words import counted, listed
+from leadline.evaluation.calibration import Regime
+from leadline.evaluation.evaluate import checked_log
+from leadline.evaluation.modelled import ModelAnalysis
+from leadline.evaluation.planning.forecast import Forecast, grows_longer
+from leadline.evaluation.planning.randomization import best_for_pilot
+from leadline.evaluation.planning.results import Outlook, Plan
+from leadline.evaluation.planning.sizes import answers_about, check_size, first_size, hardest
+from leadline.evaluation.results import Contrast, Estimate
+from leadline.evaluation.sample import Sample, whole_log
+from leadline.evaluation.windows import Options, WindowAnalysis
+from leadline.logs.log import Log, contents_of
+from leadline.logs.policies import Policy
+from leadline.logs.ratios import weigh
+
+_SIZES = [digits * 10**power for power in range(1, 11) for digits in range(10, 100)] + [10**12]  # Two digits each.
+_DOUBT, _DOUBT_AT_TENFOLD = 1.5, 2.0  # The factor by which a forecast may be off: at the pilot's size, and at 10 times.
+_FAR = 30  # Times the pilot's size, or its inverse.
+_PARAMETRIC = 0.9  # The least rate that counts as 1/T.
+_STEPS = 7  # In a tenfold, for the rate.
+_EASIER = "Accept a larger error, or choose targets that are closer to the behavior policy."
+
+
+def plan_from_pilot(
+    pilot: Log,
+    named: Mapping[str, Policy],
+    rows: int | None,
+    wanted: float | None,
+    level: float,
+    mixing_time: float | None,
+    occupancy: float | None,
+    reward_range: tuple[float, float] | None,
+) -> Plan:
+    """Exactly one of `rows` and `wanted` is given."""
+    log = contents_of(pilot)
+    sample = whole_log(log)
+    reward_range, constants, findings = checked_log(pilot, sample, "auto", mixing_time, occupancy, reward_range)
+    targets = [weigh(log, policy, name) for name, policy in named.items()]
+    windows = WindowAnalysis(sample, targets, Options("auto", None, level, constants, None, reward_range))
+    models = None if constants else ModelAnalysis(log, windows, "auto")
+    answers = models or windows
+    findings += [finding for target in targets for finding in target.findings]
+    findings += [replace(one, message=f"In the pilot: {one.message}") for one in answers.findings()]
+    findings += _check_pilot(findings)
+
+    by_windows: list[Estimate | Contrast] = [*windows.estimates, *windows.contrasts]
+    by_auto: list[Estimate | Contrast] = [*answers.estimates, *answers.contrasts]
+    forecasts, outlooks = {}, []
+    for (name, members), window, own in zip(answers_about(list(named)), by_windows, by_auto, strict=True):
+        if window.interval_depth is None or not all(windows.choices[index] for index in members):
+            outlooks.append(Outlook(name, rows))
+            continue
+        parts = models.parts.get(members) if models else None
+        forecasts[name] = forecast = Forecast(windows, members, window.interval_depth, parts)
+        size = rows if wanted is None else _rows_for(forecast, wanted, pilot.rows)
+        outlooks.append(replace(_outlook(name, forecast, size), pilot_error=known(own.interval().width / 2)))
+
+    worst = hardest(outlooks)
+    findings += _check_outlooks(outlooks, forecasts) + _check_distance(worst, pilot.rows)
+    error_range = rows_range = None
+    if worst.rows and worst.error is not None:
+        if wanted is None:
+            doubt = _doubt(worst.rows, pilot.rows)
+            error_range = worst.error / doubt, worst.error * doubt
+        else:
+            rows_range = _rows_range(list(forecasts.values()), wanted, pilot.rows, worst.rows)
+            findings += check_size(worst.rows, _EASIER)
+    return Plan(
+        error_kind="half-width",
+        rows=worst.rows,
+        error=worst.error,
+        regime=worst.regime,
+        rate=worst.rate,
+        wanted_error=wanted,
+        error_range=error_range,
+        rows_range=rows_range,
+        pilot_rows=pilot.rows,
+        level=level,
+        behavior=log.behavior_name,
+        targets=tuple(outlooks[: len(targets)]),
+        contrasts=tuple(outlooks[len(targets) :]),
+        randomization=best_for_pilot(log, targets),
+        assumes=_assumes(sample, outlooks, bias_aware=constants is not None),
+        findings=gravest_first(findings),
+    )
+
+
+def _outlook(name: str, forecast: Forecast, rows: int | None) -> Outlook:
+    """The rate is the median one over the next tenfold, which leaves out the drop where `auto` changes method."""
+    if rows is None or math.isinf((expected := forecast.at(rows)).error):
+        return Outlook(name, rows)
+    errors = [forecast.at(round(rows * 10 ** (step / _STEPS))).error for step in range(_STEPS + 1)]
+    rates = [2 * _STEPS * math.log10(before / after) if after else 1.0 for before, after in pairwise(errors)]
+    rate = min(max(median(rates), 0.0), 1.0)
+    regime: Regime = "parametric" if rate >= _PARAMETRIC else "slow"
+    return Outlook(name, rows, expected.error, expected.method, expected.depth, regime, rate)
+
+
+def _doubt(rows: int, pilot_rows: int) -> float:
+    return float(_DOUBT * (_DOUBT_AT_TENFOLD / _DOUBT) ** abs(math.log10(rows / pilot_rows)))
+
+
+def _rows_for(forecast: Forecast, wanted: float, pilot_rows: int, lean: int = 0) -> int | None:
+    """`lean` is 1 for the high end of the forecast's range, and −1 for the low end."""
+
+    def enough(index: int) -> bool:
+        return forecast.at(_SIZES[index]).error * _doubt(_SIZES[index], pilot_rows) ** lean <= wanted
+
+    # The doubt can grow faster than the error falls, so the tenfolds are tried in turn.
+    most = next((index for index in range(0, len(_SIZES), 90) if enough(index)), None)
+    index = None if most is None else first_size(enough, max(most - 90, 0), most)
+    return None if index is None else _SIZES[index]
+
+
+def _rows_range(forecasts: list[Forecast], wanted: float, pilot_rows: int, rows: int) -> tuple[int, int | None]:
+    low = max(_rows_for(one, wanted, pilot_rows, -1) or rows for one in forecasts)
+    high = max(_rows_for(one, wanted, pilot_rows, 1) or math.inf for one in forecasts)
+    return min(low, rows), None if math.isinf(high) else max(int(high), rows)
+
+
+def _check_pilot(findings: list[Finding]) -> list[Finding]:
+    if not (codes := dict.fromkeys(one.code for one in findings if one.severity == "severe")):
+        return []
+    message = f"The pilot has severe findings ({', '.join(codes)}), and the forecast inherits them."
+    return [Finding("unsound-pilot", "severe", message, "Resolve those first.")]
+
+
+def _check_outlooks(outlooks: list[Outlook], forecasts: dict[str, Forecast]) -> list[Finding]:
+    findings = []
+    if blind := [one.name for one in outlooks if one.name not in forecasts]:
+        message = f"The pilot gives no interval for {listed(blind, 3)}, so there is nothing to forecast from."
+        remedy = "Run a larger pilot, or plan from declared constants."
+        findings.append(Finding("no-forecast", "severe", message, remedy))
+    lacking = [one for one in outlooks if one.name in forecasts and one.error is None]
+    if small := [one.name for one in lacking if one.rows]:
+        message = f"A log of that size is too small to give an interval for {listed(small, 3)}."
+        findings.append(Finding("no-forecast", "severe", message, "Raise --rows."))
+    if beyond := [one.name for one in lacking if not one.rows]:
+        least = max(forecasts[name].at(_SIZES[-1]).error for name in beyond)
+        message = (
+            f"No log like the pilot gives {listed(beyond, 3)} the error asked for: at {_SIZES[-1]:.0e} rows the "
+            f"forecast is still ± {least:.2g}."
+        )
+        findings.append(Finding("out-of-reach", "severe", message, _EASIER))
+    return findings
+
+
+def _check_distance(worst: Outlook, pilot_rows: int) -> list[Finding]:
+    if worst.rows is None or worst.error is None or 1 / _FAR <= worst.rows / pilot_rows <= _FAR:
+        return []
+    if worst.rows < pilot_rows:
+        message = f"The planned log is under 1/{_FAR} of the pilot. One so small may miss effects that the pilot shows."
+        return [Finding("far-from-pilot", "warning", message, "Evaluate that many of the pilot's rows to see.")]
+    message = (
+        f"The planned log is {worst.rows / pilot_rows:,.0f} times the pilot. It may show slow effects that the pilot "
+        "cannot, and they would widen the interval."
+    )
+    return [
+        Finding("far-from-pilot", "warning", message, "Take this as a rough guide, and plan again as rows come in.")
+    ]
+
+
+def _assumes(sample: Sample, outlooks: list[Outlook], *, bias_aware: bool) -> str:
+    units = sample.layout.units
+    if grows_longer(sample):
+        shape = "is one trajectory" if units == 1 else f"follows the same {counted(units, 'unit')}"
+    else:
+        shape = "has units as long as the pilot's"
+    parts = [f"The log {shape}, with the pilot's process, behavior policy and share of missing rewards."]
+    methods = {one.method for one in outlooks}
+    if bias_aware:
+        parts.append("The interval is the bias-aware one, for the declared constants.")
+    elif "window" in methods:
+        parts.append("Windows go deeper as the log grows, at a pace guessed from the depth at which the pilot settles.")
+    if "latent" in methods:
+        parts.append("The models fit it as well as they fit the pilot, and find an effect of the same size.")
+    return " ".join([*parts, "The forecast is of the interval's width, not of whether it covers."])

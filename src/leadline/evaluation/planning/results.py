@@ -1,0 +1,83 @@
+"""What `plan` returns."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from leadline.core.findings import Finding
+from leadline.core.schema import json_object
+from leadline.evaluation.calibration import Regime
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """One target or contrast in a log of `rows` rows. None marks what is unknown, or a size that does not exist.
+
+    The squared error falls as rows^(−`rate`) from there. `pilot_error` is the pilot's own half-width, and
+    `action_overlap` the L of a bound.
+    """
+
+    name: str
+    rows: int | None = None
+    error: float | None = None
+    method: str | None = None
+    depth: int | None = None
+    regime: Regime | None = None
+    rate: float | None = None
+    pilot_error: float | None = None
+    action_overlap: float | None = None
+
+
+@dataclass(frozen=True)
+class Randomization:
+    """`treat` is the probability of action 1 at which the worst-served target's weights vary least.
+
+    `thinning` is the factor by which each step of depth then divides that target's effective size, and
+    `current_thinning` the same under the plan's own behavior policy.
+    """
+
+    treat: float
+    thinning: float
+    current_thinning: float
+    assumes: str
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """Print it to read it. `rows`, `error`, `regime` and `rate` are those of the hardest target or contrast.
+
+    `error_kind` says what an error is: a bound on the root of the mean squared error, from declared constants, or half
+    the width of the interval at `level`, from a pilot. A pilot's forecast comes with `error_range`, or with
+    `rows_range` if `wanted_error` was given. Its upper end is None if no size is sure to do.
+    """
+
+    error_kind: Literal["root-mse-bound", "half-width"]
+    rows: int | None
+    error: float | None
+    regime: Regime | None
+    rate: float | None
+    wanted_error: float | None
+    error_range: tuple[float, float] | None
+    rows_range: tuple[int, int | None] | None
+    pilot_rows: int | None
+    level: float | None
+    behavior: str | None
+    targets: tuple[Outlook, ...]
+    contrasts: tuple[Outlook, ...]
+    randomization: Randomization | None
+    assumes: str
+    findings: tuple[Finding, ...]
+
+    @property
+    def mse_bound(self) -> float | None:
+        """The bound on the mean squared error, as method `calibrated` reports it. A pilot gives none."""
+        return None if self.error is None or self.error_kind == "half-width" else self.error * self.error
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `leadline plan --json` prints."""
+        body = {key: value for key, value in asdict(self).items() if key != "findings"}
+        return json_object({**body, "mse_bound": self.mse_bound}, self.findings)
+
+    def __repr__(self) -> str:
+        from leadline.report.planning import plan_text
+
+        return plan_text(self)

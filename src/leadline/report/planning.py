@@ -1,0 +1,117 @@
+"""A plan as text, with the verdict first."""
+
+from leadline.core.words import counted
+from leadline.evaluation.planning.randomization import EDGE
+from leadline.evaluation.planning.results import Outlook, Plan
+from leadline.report.text import UNKNOWN, findings_text, paragraph, sections, table
+
+_WORTH_CHANGING = 1.02  # A smaller gain in thinning is within a pilot's noise.
+
+
+def plan_text(plan: Plan) -> str:
+    verdict = _forecast(plan) if plan.pilot_rows else _guarantee(plan)
+    return sections(
+        paragraph(f"{verdict} {_rate(plan)}"),
+        _table(plan),
+        paragraph(_randomization(plan)),
+        findings_text(plan.findings),
+        paragraph(f"The plan assumes: {plan.assumes}"),
+    )
+
+
+def _guarantee(plan: Plan) -> str:
+    """The verdict from declared constants."""
+    what = "the root-mean-square error of method calibrated"
+    useless = any(finding.code == "useless-bound" for finding in plan.findings)
+    if plan.rows is None:
+        return f"No size of log guarantees that {what} is at most {plan.wanted_error:g}."
+    if plan.wanted_error is not None:
+        verdict = f"From {_rows(plan.rows)} on, {what} is at most {plan.wanted_error:g}{_scope(plan)}."
+    elif plan.error is None:
+        verdict = f"With {_rows(plan.rows)}, there is no finite bound on {what}."
+    else:
+        verdict = f"With {_rows(plan.rows)}, {what} is at most {plan.error:.3g}{_scope(plan)}."
+    return verdict + (" That is useless: a guess without data does as well." if useless else "")
+
+
+def _forecast(plan: Plan) -> str:
+    """The verdict from a pilot."""
+    interval, codes = f"{100 * (plan.level or 0):g}% interval", {finding.code for finding in plan.findings}
+    if "no-forecast" in codes:
+        return f"There is no forecast{' for some of the targets' if _any_forecast(plan) else ''}: see the findings."
+    start = "Do not rely on this plan: the pilot has severe findings. " if "unsound-pilot" in codes else ""
+    end = " That is far from the pilot's size, so it is a rough guide only." if "far-from-pilot" in codes else ""
+    if plan.rows and plan.rows_range:
+        low, high = plan.rows_range
+        span = f"{_size(low)} to {_size(high)}" if high else f"as few as {_size(low)}, or no size may be enough"
+        verdict = f"A {interval} of ± {plan.wanted_error:g}{_scope(plan)} takes about {_rows(plan.rows)}."
+        return f"{start}{verdict} It may take {span}.{end}"
+    if plan.rows and plan.error_range:
+        least, most = plan.error_range
+        verdict = f"With {_rows(plan.rows)}, expect a {interval} of about ± {plan.error:.2g}"
+        hardest = " for the hardest target or contrast" if plan.contrasts else ""
+        return f"{start}{verdict}{hardest}. It may be ± {least:.2g} to ± {most:.2g}.{end}"
+    return f"{start}No log like the pilot is expected to give a {interval} of ± {plan.wanted_error:g}{_scope(plan)}."
+
+
+def _any_forecast(plan: Plan) -> bool:
+    return any(one.error is not None for one in plan.targets)
+
+
+def _scope(plan: Plan) -> str:
+    return " for every target and contrast" if plan.contrasts else ""
+
+
+def _rate(plan: Plan) -> str:
+    if plan.rate is None:
+        return ""
+    if plan.regime == "parametric":
+        return "At that size the squared error falls as 1/T, the best rate there is."
+    if plan.rate < 0.05:
+        return "More rows than that barely lower the error."
+    pace = f"ten times the rows take {1 - 10 ** (-plan.rate / 2):.0%} off the error, where 1/T would take 68%"
+    return f"From there the squared error falls as T^-{plan.rate:.2f}, slower than 1/T: {pace}."
+
+
+def _table(plan: Plan) -> str:
+    piloted = plan.pilot_rows is not None
+    first = [f"± in the pilot's {plan.pilot_rows:,}", "rows", "±"] if piloted else ["overlap", "rows", "bound"]
+
+    def row(one: Outlook) -> list[str]:
+        if piloted:
+            figures = [_shown(one.pilot_error, ".2g"), _size(one.rows), _shown(one.error, ".2g")]
+        else:
+            figures = [_shown(one.action_overlap, ".4g"), _size(one.rows), _shown(one.error, ".3g")]
+        return [one.name, *figures, one.method or UNKNOWN, _shown(one.depth, "d"), _shown(one.rate, ".2f")]
+
+    return table([["", *first, "method", "depth", "rate"], *map(row, (*plan.targets, *plan.contrasts))], "lrrrlrr")
+
+
+def _randomization(plan: Plan) -> str:
+    best = plan.randomization
+    if best is None:
+        needs = "two actions, and a target on them that differs from behavior"
+        return f"No randomization is suggested: that needs {needs}."
+    thins = "each step of depth divides the effective size by" + ("" if plan.pilot_rows else " at most")
+    if best.current_thinning <= best.thinning * _WORTH_CHANGING:
+        advice = f"no fixed probability does clearly better than {plan.behavior}: {thins} {best.current_thinning:.3g}."
+    else:
+        advice = (
+            f"treat:{best.treat:g} serves the targets best: {thins} {best.thinning:.3g}, against "
+            f"{best.current_thinning:.3g} under {plan.behavior}, which the figures above are for."
+        )
+    if not EDGE < best.treat < 1 - EDGE:
+        advice += f" The search ends at {best.treat:g}. Such a log says little of other policies: add any as targets."
+    return f"For randomizing, {advice} {best.assumes}"
+
+
+def _rows(rows: int) -> str:
+    return counted(rows, "row") if rows < 10**12 else f"{_size(rows)} rows"
+
+
+def _size(rows: int | None) -> str:
+    return _shown(rows, "," if (rows or 0) < 10**12 else ".3g")
+
+
+def _shown(value: float | None, form: str) -> str:
+    return UNKNOWN if value is None else format(value, form)
