@@ -33,7 +33,7 @@ def test_the_bound_is_the_one_that_calibrated_reports():
     answer = run(trial(units=400, steps=10), method="calibrated", **constants).targets[0]
     plan = ll.plan(targets="always:1", behavior="treat:0.5", rows=4000, steps=10, **constants)
     assert (plan.targets[0].depth, plan.mse_bound) == pytest.approx((answer.depth, answer.calibration.mse_bound))
-    assert (plan.rate, codes(plan)) == (0, {"short-runs", "useless-bound"})
+    assert (plan.rate, codes(plan)) == (0, {"short-runs"})
 
 
 @pytest.mark.parametrize("error", [0.6, 0.45, 0.3])
@@ -52,7 +52,7 @@ def test_the_rate_is_parametric_only_while_the_laws_are_close():
 def test_a_bound_that_is_useless_or_out_of_reach_says_so():
     slow = DECLARED | {"mixing_time": 30}
     assert "That is useless" in " ".join(str(ll.plan(rows=10_000, **slow)).split("\n\n")[0].split())
-    assert codes(ll.plan(error=0.5, **slow)) == {"vast-log"}
+    assert codes(ll.plan(error=0.9, **slow)) == {"vast-log"}
     never = ll.plan(error=0.001, **slow)
     assert (never.rows, codes(never)) == (None, {"out-of-reach"})
     assert str(never).startswith("No size")
@@ -162,6 +162,7 @@ def test_the_command_reads_a_pilot_by_its_flags(cli, tmp_path):
         ("--rows 5 --mixing-time 2 --target always:1 --behavior treat:p", "cannot be read off 'treat:p'"),
         ("--rows 5 --mixing-time 2 --target always:red", "cannot be read off 'always:red'"),
         ("--rows 5 --mixing-time 2 --target always:1 --behavior treat:0.2 --action-overlap 2", "a ratio of 5"),
+        ("--rows 5 --mixing-time 2 --target always:1 --target behavior", "no behavior policy was given"),
         ("--rows 5 --mixing-time 2 --unit user", "how to read a pilot"),
         ("pilot.csv --rows 5 --target always:1", "needs --behavior"),
     ],

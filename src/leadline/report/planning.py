@@ -25,12 +25,13 @@ def _guarantee(plan: Plan) -> str:
     useless = any(finding.code == "useless-bound" for finding in plan.findings)
     if plan.rows is None:
         return f"No size of log guarantees that {what} is at most {plan.wanted_error:g}."
+    size = _rows(plan.rows) + (f" under {plan.behavior}" if plan.behavior else "")
     if plan.wanted_error is not None:
-        verdict = f"From {_rows(plan.rows)} on, {what} is at most {plan.wanted_error:g}{_scope(plan)}."
+        verdict = f"With at least {size}, {what} is at most {plan.wanted_error:g}{_scope(plan)}."
     elif plan.error is None:
-        verdict = f"With {_rows(plan.rows)}, there is no finite bound on {what}."
+        verdict = f"With {size}, there is no finite bound on {what}."
     else:
-        verdict = f"With {_rows(plan.rows)}, {what} is at most {plan.error:.3g}{_scope(plan)}."
+        verdict = f"With {size}, {what} is at most {plan.error:.3g}{_scope(plan)}."
     return verdict + (" That is useless: a guess without data does as well." if useless else "")
 
 
@@ -45,7 +46,7 @@ def _forecast(plan: Plan) -> str:
         low, high = plan.rows_range
         span = f"{_size(low)} to {_size(high)}" if high else f"as few as {_size(low)}, or no size may be enough"
         verdict = f"A {interval} of ± {plan.wanted_error:g}{_scope(plan)} takes about {_rows(plan.rows)}."
-        return f"{start}{verdict} It may take {span}.{end}"
+        return start + verdict + ("" if low == high else f" It may take {span}.") + end
     if plan.rows and plan.error_range:
         least, most = plan.error_range
         verdict = f"With {_rows(plan.rows)}, expect a {interval} of about ± {plan.error:.2g}"

@@ -135,11 +135,12 @@ def _assumes(design: Design, constants: Constants, steps: int | None, *, paramet
     low, high = constants.reward_range
     occupancy = "" if constants.occupancy is None else f", the occupancy ratio is at most {constants.occupancy:g}"
     shape = "one trajectory" if steps is None else f"made of independent units of {counted(steps, 'row')}"
+    policies = f" There are two actions, and the behavior policy is {design.behavior}." if design.read_off else ""
     slower = ""
     if parametric and constants.radius and max(design.overlaps) > 1:
         slower = f" That occupancy gives the rate 1/T only up to about {constants.radius**-2:,.0f} rows."
     return (
         f"The mixing time is at most {constants.mixing_time:g} (in rows), the action overlap is at most "
         f"{max(design.overlaps):.4g}{occupancy}, and rewards lie between {low:g} and {high:g}. The log is {shape}, in "
-        f"its steady state and with no reward missing.{slower}"
+        f"its steady state and with no reward missing.{policies}{slower}"
     )

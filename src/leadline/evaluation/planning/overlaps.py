@@ -16,10 +16,13 @@ _DECLARE = "give --action-overlap: the largest ratio of a target's probability t
 
 @dataclass(frozen=True)
 class Design:
+    """`read_off` says that the overlaps come from the policies, and so hold for two actions only."""
+
     names: list[str]
     overlaps: list[float]
     behavior: str | None
     randomization: Randomization | None
+    read_off: bool = False
 
 
 def design_of(targets: Mapping[str, Policy], behavior: Policy | None, declared: float | None) -> Design:
@@ -38,6 +41,8 @@ def design_of(targets: Mapping[str, Policy], behavior: Policy | None, declared: 
     if declared is None and (unread := [key for key in moving if key not in chances]):
         cause = f"Without a log, the overlap cannot be read off {quoted(unread[0])}."
         raise InputError(cause, f"Give a target on the actions 0 and 1, or {_DECLARE}")
+    if declared is None and behavior is None and 0 < len(moving) < len(targets):
+        raise InputError("A target is 'behavior', and no behavior policy was given.", "Give --behavior treat:P.")
     best = None
     if chances and len(chances) == len(moving) and (treat or declared is None):
         status_quo = [(treat, treat)] if treat and len(moving) < len(targets) else []
@@ -49,7 +54,7 @@ def design_of(targets: Mapping[str, Policy], behavior: Policy | None, declared: 
             cause = f"--action-overlap is {declared:g}, but {quoted(key)} has a ratio of {overlap:.6g}."
             raise InputError(cause, "Give at least that, or leave it out to have it read off the policies.")
     overlaps = [1.0 if key not in moving or implied.get(key) == 1 else declared or implied[key] for key in targets]
-    return Design(list(targets), overlaps, name, best)
+    return Design(list(targets), overlaps, name, best, declared is None and bool(moving))
 
 
 def _treat(behavior: Policy) -> float | None:
