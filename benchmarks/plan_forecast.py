@@ -1,6 +1,6 @@
 """A pilot's forecast of `auto`'s interval width, beside the width on logs of the planned size.
 
-The six reference models come first. The forecast has no constant that was set on the others.
+The six reference models come first. The others have contrasts, units, slow effects, or no usable model.
 """
 
 import argparse

@@ -51,11 +51,12 @@ class _Verdict:
 class ErrorParts:
     """A model's error, sorted by what more rows do to it.
 
-    `fit` shrinks with the rows that are fitted, `check` with all rows, and `lasting` not at all. `fading` is the share
-    of the model's error that is left in a corrected window at each depth.
+    `own` and `disagreement` shrink with the rows that are fitted, `check` with all rows, and `lasting` not at all.
+    `fading` is the share of the model's error that is left in a corrected window at each depth.
     """
 
-    fit: float
+    own: float
+    disagreement: float
     check: float
     lasting: float
     fading: Floats
@@ -227,7 +228,7 @@ class ModelAnalysis:
         )
         fading = np.maximum(forecast.fading[depths], _FASTEST_FADING ** np.arange(len(error)))
         lasting = math.hypot(parts[2], gap[misfits].max(initial=0))
-        self.parts[tuple(members)] = ErrorParts(math.hypot(*parts[:2]), check, lasting, fading, misfit)
+        self.parts[tuple(members)] = ErrorParts(*parts[:2], check, lasting, fading, misfit)
         depth, corrected = best_window(error, fading, variance, misfit)
         if self.method == "auto" and depth is not None:
             value = curve.value[depth] + forecast.value - forecast.means[depth]

@@ -127,7 +127,11 @@ class Forecast:
         pace = min(parts.fading[last] / parts.fading[last - 1], 1.0) if last else 1.0
         fading = np.interp(depths, np.arange(last + 1), parts.fading) * pace ** np.maximum(depths - last, 0)
         misfit = None if parts.misfit is None else min(parts.misfit, deepest)
-        depth, variance = best_window(error, fading, parts.fit**2 / fitted + parts.lasting**2, misfit)
+        # Structures that differ by more than noise may fit alike at any size. That excess gets half the usual rate.
+        excess = max(parts.disagreement**2 - parts.own**2, 0)
+        noise = parts.own**2 + parts.disagreement**2 - excess
+        alone = noise / fitted + excess / math.sqrt(fitted) + parts.lasting**2
+        depth, variance = best_window(error, fading, alone, misfit)
         total = np.sqrt([variance + parts.check**2 / scale])
         return Expected(
             float(half_width(total, freedom[[depth or 0]], 0 * total, self._options.level)[0]), "latent", depth
