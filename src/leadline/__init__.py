@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from leadline.evaluation.evaluate import evaluate
     from leadline.evaluation.intervals import Interval
     from leadline.evaluation.learn import Learned, learn
+    from leadline.evaluation.planning.plan import plan
+    from leadline.evaluation.planning.results import Plan
     from leadline.evaluation.results import Contrast, Estimate, Evaluation
     from leadline.frames.anchors import Anchor, Coordinate, Measurement, Probe, Projection
     from leadline.frames.evidence import Evidence, Transition
@@ -58,6 +60,7 @@ __all__ = [
     "Measurement",
     "Offsets",
     "Placement",
+    "Plan",
     "Probe",
     "Projection",
     "Reading",
@@ -70,6 +73,7 @@ __all__ = [
     "learn",
     "make_world",
     "place",
+    "plan",
     "read_log",
     "rollout",
     "simulate",
@@ -87,6 +91,8 @@ _HOMES = {
     "evaluation.evaluate": ("evaluate",),
     "evaluation.intervals": ("Interval",),
     "evaluation.learn": ("Learned", "learn"),
+    "evaluation.planning.plan": ("plan",),
+    "evaluation.planning.results": ("Plan",),
     "evaluation.results": ("Contrast", "Estimate", "Evaluation"),
     "frames.anchors": ("Anchor", "Coordinate", "Measurement", "Probe", "Projection"),
     "frames.evidence": ("Evidence", "Transition"),

@@ -95,7 +95,7 @@ def sights_of(deployment: Deployment) -> Ints:
         return np.zeros(sensor.values.shape[2], int)
     if len(sensor.confusion):
         laws = np.unique(sensor.confusion.round(9), axis=0, return_inverse=True)[1].ravel()
-        return laws.take(sensor.values[0, 0].astype(np.intp))
+        return laws.take(sensor.values[0, 0].astype(np.intp))  # type: ignore[no-any-return]
     used = np.diff(sensor.schedule, prepend=0) > 0 if len(sensor.schedule) else slice(None)
     values = sensor.values[used].reshape(-1, sensor.values.shape[2]).T.round(6)
     return np.unique(in_period(values, sensor.periods[used].ravel()).round(6), axis=0, return_inverse=True)[1].ravel()

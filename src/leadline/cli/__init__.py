@@ -13,6 +13,7 @@ from leadline.cli.evaluate import evaluate
 from leadline.cli.learn import learn
 from leadline.cli.output import print_error
 from leadline.cli.place import place
+from leadline.cli.plan import plan
 from leadline.cli.rollout import rollout
 from leadline.cli.simulate import simulate
 from leadline.cli.truth import truth
@@ -31,6 +32,7 @@ app.command(demo)
 app.command(evaluate)
 app.command(learn)
 app.command(place)
+app.command(plan)
 app.command(rollout)
 app.command(simulate)
 app.command(truth)
