@@ -76,6 +76,7 @@ def test_standard_errors_match_the_spread_between_runs():
         "hit_rate",
         "settle_rate",
         "orbit_error",
+        "unsure_steps",
     }:
         values, errors = np.transpose(
             [(getattr(one := run.controllers["localizer"], name), one.se[name]) for run in runs]

@@ -82,7 +82,7 @@ def audit(
             horizon=deployment.horizon,
             method="structural",
             ambiguity=len(ambiguous.shifts),
-            confusable=tuple(map(world.atlas.place_of, confusable[:_MOST_PLACES])),
+            confusable=tuple(map(world.atlas.place_of, dict.fromkeys(confusable)))[:_MOST_PLACES],
             ambiguity_under_policy=len(found.under_policy.shifts),
             minimax_error=minimax_error(deployment, ambiguous),
             value_gap=value_gap(deployment, ambiguous),

@@ -49,7 +49,8 @@ def _ambiguity(audit: Audit) -> list[Finding]:
     if audit.value_gap is not None:
         cost = f", and among those any controller loses at least {audit.value_gap:.3g} in return."
     elif audit.method == "structural":
-        remedy = f"The world itself does tell them apart: add --evidence support transition termination. {remedy}"
+        kinds = " ".join(dict.fromkeys((*audit.evidence, "support", "transition", "termination")))
+        remedy = f"Their dynamics differ, so try --evidence {kinds}. {remedy}"
     return [Finding("ambiguous", "severe", f"This cannot work as it is. {cause}{cost}", remedy)]
 
 

@@ -25,7 +25,7 @@ from leadline.worlds.filtering import (
     weigh_world,
 )
 from leadline.worlds.metrics import CONTROLLERS, FIELDS
-from leadline.worlds.steering import GuideTables, fill_entropies, safest, seek
+from leadline.worlds.steering import GuideTables, safest, seek
 from leadline.worlds.tabulate import AnchorTables, DynamicsTables, GridTables, ShiftTables
 
 _LOCALIZER, _ORACLE, _UNCORRECTED, _INTEGRATION, _NO_ANCHORS = range(len(CONTROLLERS))
@@ -169,9 +169,8 @@ def run_episodes(
                         sent = safest(shifts, guide.loss, seen, alive, evidence, left, floor)
                     elif rule.kind == SEEK and step < rule.steps and not locked:
                         if scored_for != held:
-                            fill_entropies(shifts, guide.sights, held, alive, evidence, left, entropies)
-                            scored_for = held
-                        towards = seek(guide.moves, entropies, believed, guide.wait)
+                            entropies[:], scored_for = -1, held
+                        towards = seek(shifts, guide, held, believed, alive, evidence, left, entropies)
                         if towards >= 0:
                             sent, overruled = command[held, towards], overruled + 1
                 if who != _ORACLE:

@@ -25,7 +25,7 @@ def guide_tables(world: World, labels: Floats, rate: float, mask: int, loss: Flo
     if mask & ~START:
         sights[len(world.cells) :] = sights.max() + 1
     sights, moves, loss = typed(sights, dynamics.likeliest(np.where(dynamics.ends, -1, dynamics.successors)), loss)
-    return GuideTables(sights, 1 / rate if rate > 0 else 1.0, moves, loss)
+    return GuideTables(sights, int(sights.max()) + 1, 1 / rate if rate > 0 else 1.0, moves, loss)
 
 
 class WorldGuide:
@@ -47,11 +47,10 @@ class WorldGuide:
     def seek(self, observation: Floats, log_weights: Floats, held: int) -> int:
         weighed, then_held, entropies = self._last
         if not np.array_equal(weighed, log_weights) or then_held != held:
-            entropies = np.empty(len(self._guide.moves))
-            steering.fill_entropies(self._shifts, self._guide.sights, held, *_in_play(log_weights), entropies)
+            entropies = np.full(len(self._guide.moves), -1.0)
             self._last = log_weights, held, entropies
         state = int(self._shifts.nearest[self._shifts.decode[self._seen(observation), held]])
-        action = steering.seek(self._guide.moves, entropies, state, self._guide.wait)
+        action = steering.seek(self._shifts, self._guide, held, state, *_in_play(log_weights), entropies)
         return action if action < 0 else int(self._shifts.command[held, action])
 
     def safest(self, observation: Floats, log_weights: Floats) -> int:

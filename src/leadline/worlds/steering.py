@@ -11,62 +11,73 @@ from leadline.worlds.tabulate import ShiftTables
 
 
 class GuideTables(NamedTuple):
-    """`sights` numbers what can be seen at each point, and `wait` is the mean number of steps between looks.
+    """`sights` numbers what can be seen at each point, up to `kinds`. `wait` is the mean time between looks.
 
     `moves[state, action]` is an action's likeliest successor, or −1 if that ends the episode. `loss[state, action]` is
     what it gives up against the best action.
     """
 
     sights: Ints
+    kinds: int
     wait: float
     moves: Ints
     loss: Floats
 
 
 @compiled
-def fill_entropies(
-    shifts: ShiftTables, sights: Ints, held: int, alive: Ints, evidence: Floats, left: int, entropies: Floats
-) -> None:
-    """For each state, taking `held` as the shift, how much the shifts in play disagree on what is to be seen there."""
-    if not sights.any():
-        entropies[:] = 0
-        return
-    weights = np.exp(evidence[:left])
+def seek(
+    shifts: ShiftTables,
+    guide: GuideTables,
+    held: int,
+    state: int,
+    alive: Ints,
+    evidence: Floats,
+    left: int,
+    entropies: Floats,
+) -> int:
+    """The first action towards the state with the most entropy for each step that it takes; −1 if none has any.
+
+    The walk is on the map as the `held` shift has it. A state's entropy says how much the shifts in play disagree on
+    what is to be seen there. `entropies` keeps those found so far, and must be set to −1 when the belief changes.
+    """
+    (sights, kinds, wait, moves, _), encode, decode = guide, shifts.encode[held], shifts.decode
+    most = math.log(min(kinds, left))
+    if not (most and entropies.any()):
+        return -1
+    weights, shares = np.exp(evidence[:left]), np.zeros(kinds)
     weights /= weights.sum()
-    shares = np.zeros(sights.max() + 1)
-    for state in range(len(entropies)):
-        decoded, entropy = shifts.decode[shifts.encode[held, state]], 0.0
-        for place in range(left):
-            shares[sights[decoded[alive[place]]]] += weights[place]
-        for place in range(left):
-            sight = sights[decoded[alive[place]]]
-            if shares[sight] > 0:
-                entropy -= shares[sight] * math.log(shares[sight])
-                shares[sight] = 0
-        entropies[state] = entropy
+    first, distance = np.full(len(entropies), -1, np.int32), np.zeros(len(entropies), np.int32)
+    queue, size, best, choice = np.full(len(entropies) + 1, state, np.int32), 1, 1e-9, -1
+    for place in range(len(queue)):
+        here = queue[place]
+        if place == size or most / (distance[here] + wait) < best:
+            break
+        for action in range(moves.shape[1]):
+            there = moves[here, action]
+            if there < 0 or first[there] >= 0:
+                continue
+            first[there] = action if place == 0 else first[here]
+            distance[there] = 0 if there == state and place == 0 else distance[here] + 1
+            if there != state:
+                queue[size], size = there, size + 1
+            if entropies[there] < 0:
+                entropies[there] = _entropy(sights, decode[encode[there]], alive, weights, shares)
+            score = entropies[there] / (distance[there] + wait)
+            if score > best * (1 + 1e-9):
+                best, choice = score, first[there]
+    if choice < 0:
+        entropies[:] = 0
+    return choice
 
 
 @compiled
-def seek(moves: Ints, entropies: Floats, state: int, wait: float) -> int:
-    """The first action towards the state with the most entropy for each step that it takes; −1 if none has any."""
-    first, distance = np.full(len(entropies), -1), np.zeros(len(entropies))
-    queue, size, most = np.empty(len(entropies) + 1, np.int64), 1, entropies.max()
-    queue[0], best, choice = state, 1e-9, -1
-    for place in range(len(queue)):
-        if place == size or most / (distance[queue[place]] + wait) < best:
-            break
-        here = queue[place]
-        for action in range(moves.shape[1]):
-            there = moves[here, action]
-            if there >= 0 and first[there] < 0:
-                first[there] = action if place == 0 else first[here]
-                distance[there] = 0 if there == state and place == 0 else distance[here] + 1
-                if there != state:
-                    queue[size], size = there, size + 1
-                score = entropies[there] / (distance[there] + wait)
-                if score > best * (1 + 1e-9):
-                    best, choice = score, first[there]
-    return choice
+def _entropy(sights: Ints, decoded: Ints, alive: Ints, weights: Floats, shares: Floats) -> float:
+    shares[:], entropy = 0, 0.0
+    for place in range(len(weights)):
+        shares[sights[decoded[alive[place]]]] += weights[place]
+    for share in shares:
+        entropy -= share * math.log(share) if share > 0 else 0.0
+    return max(entropy, 0.0)
 
 
 @compiled

@@ -3,8 +3,10 @@
 A symmetry is a permutation φ of the states with T(φs' | φs, ψa) = T(s' | s, a) for a permutation ψ of the actions.
 States and actions get colours that any symmetry must keep. Fixing one state after another, each with a colour of its
 own, leaves a single candidate, which is then checked. The group's size is the product of the fixed states' orbits.
+States that no episode acts in stay where they are, and it does not matter where a step that ends an episode leads.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +16,6 @@ from leadline.core.arrays import Ints
 from leadline.worlds.dynamics import Dynamics, regions
 
 _Hashes = NDArray[np.uint64]
-_Colours = tuple[_Hashes, _Hashes]
 _WORK = 200_000_000  # The outcomes that one search may visit. Past that it reports what it has.
 _ROUND = 5_000  # What a round of refinement costs besides, in outcomes.
 _DEEPEST = 200
@@ -51,87 +52,96 @@ class _OutOfWorkError(Exception):
 
 
 class _Search:
+    """The vertices are the states and then the actions. Actions with the same effect are one vertex."""
+
     def __init__(self, dynamics: Dynamics, turning: bool) -> None:
-        self.states, actions, _ = dynamics.chances.shape
-        state, action, outcome = np.nonzero(dynamics.chances)
-        keys = (state * actions + action) * self.states + dynamics.successors[state, action, outcome]
-        keys, edge = np.unique(keys, return_inverse=True)
-        self.chance = np.rint(1e9 * np.bincount(edge, dynamics.chances[state, action, outcome])).astype(np.uint64)
-        self.source, self.action, self.target = np.unravel_index(keys, (self.states, actions, self.states))
-        self.keys, self.work = keys, 0
-        self.first = np.zeros(self.states, np.uint64), _mixed(np.arange(actions, dtype=np.uint64) * (not turning))
+        self.states, reached = len(dynamics.start), dynamics.reachable(dynamics.start > 0)
+        chances = dynamics.chances * ~dynamics.ends * reached[:, None, None]
+        marks = np.random.default_rng(0).random((2, self.states))
+        effects = np.einsum("sak,sak,s->a", chances, marks[0, dynamics.successors], marks[1])
+        _, distinct, copies = np.unique(effects.round(9), return_index=True, return_counts=True)
+        chances, successors = chances[:, distinct], dynamics.successors[:, distinct]
+        state, action, _ = used = np.nonzero(chances)
+        self.box = (self.states + len(distinct),) * 3
+        self.keys, edge = np.unique(
+            np.ravel_multi_index((state, self.states + action, successors[used]), self.box), return_inverse=True
+        )
+        self.chance = np.rint(1e9 * np.bincount(edge, chances[used], len(self.keys))).astype(np.uint64)
+        self.ends, self.work = np.unravel_index(self.keys, self.box), 0
+        apart = np.arange(1, self.states + 1) * ~reached, -copies if turning else -1 - distinct
+        self.first = _mixed(np.concatenate(apart).astype(np.uint64))
 
     def run(self) -> Symmetries:
-        generators, sizes, complete = [np.arange(self.states)], [], True
+        generators, sizes, complete = [np.arange(len(self.first))], [], True
         try:
             colours = self._refined(self.first)
-            while len(cell := _smallest_cell(colours[0])):
-                fixed, own = self._fixing(colours, cell[0]), [generators[0]]
+            while cell := self._next_cell(colours):
+                fixed, own, orbit = self._fixing(colours, cell[0]), generators[:1], generators[0]
                 sizes.append(1)
-                orbit = generators[0]
-                for other in cell[1:].tolist():
-                    if orbit[other] != orbit[cell[0]]:
-                        found = self._matching(fixed, self._fixing(colours, other), 0)
-                        if found is not None:
-                            own.append(found)
-                            generators.append(found)
-                            orbit = regions(np.array(own).T)
-                            sizes[-1] = int(np.sum(orbit == orbit[cell[0]]))
+                for other in cell[1:]:
+                    if orbit[other] == orbit[cell[0]]:
+                        continue
+                    if (found := self._matching(fixed, self._fixing(colours, other), 0)) is not None:
+                        own.append(found)
+                        generators.append(found)
+                        orbit = regions(np.array(own).T)
+                        sizes[-1] = int(np.sum(orbit == orbit[cell[0]]))
                 colours = fixed
         except _OutOfWorkError:
             complete = False
-        table = np.array(generators)
-        return Symmetries(int(np.prod(sizes, dtype=object)), complete, table[1:], regions(table.T))
+        table = np.array(generators)[:, : self.states]
+        return Symmetries(math.prod(sizes), complete, table[1:], regions(table.T))
 
-    def _matching(self, own: _Colours, other: _Colours, depth: int) -> Ints | None:
-        """A symmetry that takes each state to one of the same colour."""
+    def _matching(self, own: _Hashes, other: _Hashes, depth: int) -> Ints | None:
+        """A symmetry that takes each vertex to one of the same colour."""
         if depth > _DEEPEST:
             raise _OutOfWorkError
-        if not all(np.array_equal(np.sort(one), np.sort(two)) for one, two in zip(own, other, strict=True)):
+        if not np.array_equal(np.sort(own), np.sort(other)):
             return None
-        if not len(cell := _smallest_cell(own[0])):
-            state, action = (np.argsort(two)[np.argsort(np.argsort(one))] for one, two in zip(own, other, strict=True))
-            keys = (state[self.source] * len(action) + action[self.action]) * self.states + state[self.target]
+        if not (cell := self._next_cell(own)):
+            image = np.argsort(other)[np.argsort(np.argsort(own))]
+            keys = np.ravel_multi_index(tuple(image[end] for end in self.ends), self.box)
             order = np.argsort(keys)
             holds = np.array_equal(keys[order], self.keys) and np.array_equal(self.chance[order], self.chance)
-            return state if holds else None
+            return image if holds else None
         fixed = self._fixing(own, cell[0])
-        for candidate in np.flatnonzero(other[0] == own[0][cell[0]]).tolist():
+        for candidate in np.flatnonzero(other == own[cell[0]]).tolist():
             if (found := self._matching(fixed, self._fixing(other, candidate), depth + 1)) is not None:
                 return found
         return None
 
-    def _fixing(self, colours: _Colours, state: int) -> _Colours:
-        marked = colours[0].copy()
-        marked[state] ^= np.uint64(0x5555)
-        return self._refined((marked, colours[1]))
+    def _next_cell(self, colours: _Hashes) -> list[int]:
+        """The smallest class that has several vertices, if any. Actions come first, since they split most."""
+        for part in (colours[self.states :], colours[: self.states]):
+            values, counts = np.unique(part, return_counts=True)
+            if counts.max() > 1:
+                colour = values[np.where(counts > 1, counts, len(part) + 1).argmin()]
+                return np.flatnonzero(colours == colour).tolist()
+        return []
 
-    def _refined(self, colours: _Colours) -> _Colours:
-        """Recolour each state and action by the colours of its transitions, until no class splits."""
-        (states, actions), classes = colours, 0
-        while classes < (classes := _classes(states) + _classes(actions)):
+    def _fixing(self, colours: _Hashes, vertex: int) -> _Hashes:
+        marked = colours.copy()
+        marked[vertex] ^= np.uint64(0x5555)
+        return self._refined(marked)
+
+    def _refined(self, colours: _Hashes) -> _Hashes:
+        """Recolour each vertex by the colours of its transitions, until no class splits."""
+        (source, action, target), classes = self.ends, 0
+        while classes < (classes := _classes(colours)):
             self.work += len(self.keys) + _ROUND
             if self.work > _WORK:
                 raise _OutOfWorkError
-            edges = _mixed(3 * states[self.source] + 5 * states[self.target] + 7 * actions[self.action] + self.chance)
-            states, actions = states.copy(), actions.copy()
-            np.add.at(states, self.source, edges)
-            np.add.at(states, self.target, _mixed(edges))
-            np.add.at(actions, self.action, edges)
-            states, actions = _mixed(states), _mixed(actions)
-        return states, actions
+            edges = _mixed(3 * colours[source] + 5 * colours[target] + 7 * colours[action] + self.chance)
+            colours = colours.copy()
+            np.add.at(colours, source, edges)
+            np.add.at(colours, target, edges >> np.uint64(7))
+            np.add.at(colours, action, edges)
+            colours = _mixed(colours)
+        return colours
 
 
 def _classes(colours: _Hashes) -> int:
     return int(np.count_nonzero(np.diff(np.sort(colours)))) + 1
-
-
-def _smallest_cell(colours: _Hashes) -> Ints:
-    """The states of the smallest class that has several; none if each state has a colour of its own."""
-    values, counts = np.unique(colours, return_counts=True)
-    if counts.max() == 1:
-        return np.zeros(0, np.intp)
-    return np.flatnonzero(colours == values[np.where(counts > 1, counts, len(colours) + 1).argmin()])
 
 
 def _mixed(values: _Hashes) -> _Hashes:
