@@ -11,7 +11,7 @@ from timing import best_times, machine, verdict
 
 import leadline as ll
 from leadline.audits.pairs import Pairs
-from leadline.audits.separation import separation
+from leadline.audits.separation import reachability
 from leadline.worlds.deployment import deploy
 
 MOST = 15
@@ -57,8 +57,10 @@ def main() -> None:
     )
     print(f"{machine()}. {len(world.cells) * len(pairs):,} pairs of state and difference; the slowest are {near}.")
     print(f"The whole audit: {took:.1f} s, and {peak:.0f} MB at most, target 1,000: {verdict(peak < 1000)}")
-    np.testing.assert_equal(separation(deployment, pairs).hidden.sum(), numpy_pass(world))
-    times = best_times({"ours": lambda: separation(deployment, pairs), "NumPy": lambda: numpy_pass(world)}, rounds=3)
+    chosen, blocks = reachability(deployment, pairs)
+    hidden = np.unpackbits(np.column_stack([one.hidden for one in blocks]).view(np.uint8), 1, len(chosen), "little")
+    np.testing.assert_equal(hidden.sum(), numpy_pass(world))
+    times = best_times({"ours": lambda: reachability(deployment, pairs), "NumPy": lambda: numpy_pass(world)}, rounds=3)
     ratio = times["NumPy"] / times["ours"]
     print(", ".join(f"{name} {seconds:.2f} s" for name, seconds in times.items()))
     print(f"NumPy / ours: {ratio:.1f}, target 3: {verdict(ratio >= 3)}")

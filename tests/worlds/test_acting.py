@@ -75,11 +75,11 @@ def test_the_default_costs_little_where_nothing_deadlocks(anchor):
     assert regret("maze:4x4", anchor, "auto", 2000) < 1.1 * regret("maze:4x4", anchor, "best", 2000)
 
 
-@pytest.mark.parametrize("shifts", [ll.Offsets(range(-9, 10)), ll.ContinuousOffsets(-9, 9)])
+@pytest.mark.parametrize("shifts", [ll.Offsets(sorted(range(-9, 10), key=abs)), ll.ContinuousOffsets(-9, 9)])
 @pytest.mark.parametrize(("acting", "locks"), [("auto", True), ("best", False)])
 def test_the_default_does_not_park_for_good(shifts, acting, locks):
-    """The policy walks to 0, and the only landmark is at −3."""
-    marks = ll.Landmarks([-3], radius=0.4)
+    """The policy walks to 0, and the only landmark is at −12."""
+    marks = ll.Landmarks([-12], radius=0.4)
     localizer, state = (
         ll.Localizer(
             shifts,
@@ -91,7 +91,7 @@ def test_the_default_does_not_park_for_good(shifts, acting, locks):
         0.0,
     )
     for _ in range(1500):
-        believed = localizer.step(state + 8, ll.Reading(abs(state + 3) <= 0.4))[0]
+        believed = localizer.step(state + 8, ll.Reading(abs(state + 12) <= 0.4))[0]
         state -= np.clip(believed, -1, 1) if shifts.integral else np.clip(believed, -0.5, 0.5)
     assert (localizer.status == "locked" and abs(state) < 0.6) == locks
 

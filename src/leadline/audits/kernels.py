@@ -1,14 +1,21 @@
-"""The compiled reachability pass: for each pair of shifts, where evidence tells them apart, and who can get there."""
+"""The compiled reachability pass: for each pair of shifts, where evidence tells them apart, and who can get there.
 
-from typing import NamedTuple
+Pairs go in blocks of 64, with a bit for each in one word, so a search through the states serves them all at once.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leadline.core.arrays import Bools, Floats, Ints
 from leadline.core.compiled import compiled
-from leadline.worlds.evidence import OF_STEPS, START, SUPPORT
+from leadline.worlds.evidence import OF_STEPS, START, SUPPORT, TRANSITION
 from leadline.worlds.filtering import step_chance
 from leadline.worlds.tabulate import DynamicsTables, ShiftTables
+
+LANES = 64
+Words = NDArray[np.int64]
 
 
 class Graph(NamedTuple):
@@ -24,13 +31,14 @@ class Graph(NamedTuple):
     reached: Bools
 
 
-class Outputs(NamedTuple):
-    """For each pair: `hidden[pair, start]` from every policy and `hidden_from_policy` from the frozen one, the mean
-    `steps` to separation, the share of states that look `alike`, and a state of a `deadlock` or −1.
+class Block(NamedTuple):
+    """For each start, the pairs that stay `hidden` from every policy, and from the frozen one; and the `slowest` pair's
+    steps to separation. For each pair, its mean `steps`, the states that look `alike`, and a `deadlock`'s state or −1.
     """
 
-    hidden: Bools
-    hidden_from_policy: Bools
+    hidden: Words
+    hidden_from_policy: Words
+    slowest: Ints
     steps: Floats
     alike: Floats
     deadlock: Ints
@@ -38,132 +46,145 @@ class Outputs(NamedTuple):
 
 @compiled
 def separate(
-    world: DynamicsTables,
-    shifts: ShiftTables,
-    graph: Graph,
-    sights: Ints,
-    mask: int,
-    truths: Ints,
-    rivals: Ints,
-    out: Outputs,
-) -> Ints:
-    """Fill `out` for these pairs, and return each state's most steps to separation.
+    world: DynamicsTables, shifts: ShiftTables, graph: Graph, sights: Ints, mask: int, truths: Ints, rivals: Ints
+) -> Block:
+    """Takes `LANES` pairs. `sights` numbers the anchor's law at each point."""
+    start, takes, states = world.start, graph.takes, len(world.start)
+    here, by_action, at_start, misled = _differences(world, shifts, takes, sights, mask, truths, rivals)
+    anyhow, policy = np.full(takes.shape, -1), -takes.astype(np.int64)
+    steps, slowest, untimed = np.zeros(LANES), np.zeros(states, np.int32), np.zeros(0)
+    at_once, by_a_step = here | at_start, _some(by_action)
+    alike = _totals(~(here | by_a_step), graph.reached / graph.reached.sum())
+    found = _spread(graph, anyhow, here, by_a_step, start, at_start, steps, slowest) | at_once
+    steps /= _totals(found, start)
+    by_policy = _spread(graph, policy, here, _some(by_action & policy), untimed, here, steps, slowest) | at_once
 
-    `sights` numbers the anchor's law at each point.
+    # A deadlock: the misled policy never separates, never ends the episode, and never settles where it acts rightly.
+    ending, none = np.zeros_like(misled), np.zeros_like(here)
+    for s, a, k in np.ndindex(world.ends.shape):
+        ending[s, a] |= -np.int64(world.ends[s, a, k] and world.chances[s, a, k] > 0)
+    leaves = _some((by_action | ending) & misled)
+    stuck = ~_spread(graph, misled, here, leaves, untimed, here, steps, slowest) & -graph.reached.astype(np.int64)
+    errs = _spread(graph, misled, stuck & _some(misled & ~policy), none, untimed, here, steps, slowest)
+    stuck &= ~_spread(graph, misled, stuck & ~errs, none, untimed, here, steps, slowest)
+    starts = -(start > 0).astype(np.int64)
+    return Block(~found & starts, ~by_policy & starts, slowest, steps, alike, _parking(world, misled, stuck))
+
+
+@compiled
+def _differences(
+    world: DynamicsTables, shifts: ShiftTables, takes: Bools, sights: Ints, mask: int, truths: Ints, rivals: Ints
+) -> tuple[Words, Words, Words, Words]:
+    """The pairs whose evidence differs in a state, on an action from it, and at a start there; and those under whose
+    rival the policy takes an action.
     """
     successors, chances, rewards, ends, start = world
-    encode, decode, command, executed, _, nearest, _, _, _ = shifts
-    (states, actions, outcomes), takes = successors.shape, graph.takes
-    own = np.zeros(successors.shape)
-    for s in range(states if mask & OF_STEPS else 0):
-        for a in range(actions):
-            for k in range(outcomes):
-                own[s, a, k] = step_chance(
-                    successors, chances, rewards, ends, mask, s, a, successors[s, a, k], rewards[s, a, k]
-                )
-    rival, distance, queue = np.empty(states, np.int32), np.empty(states, np.int32), np.empty(states, np.int32)
-    here, by_action, slowest = (
-        np.empty(states, np.bool_),
-        np.zeros((states, actions), np.bool_),
-        np.zeros(states, np.int32),
-    )
-    everything, policy, misled = np.ones_like(by_action), takes.copy(), np.empty_like(by_action)
-    for pair in range(len(truths)):
-        truth, other = truths[pair], rivals[pair]
-        as_rival = executed[other][command[truth]]  # What the rival takes each action to have been.
+    (states, actions, outcomes), nearest = successors.shape, shifts.nearest
+    rival, as_rival = np.empty((states, LANES), np.uint32), np.empty((actions, LANES), np.uint32)
+    for lane in range(LANES):
+        seen, decoded = shifts.encode[truths[lane]], shifts.decode[:, rivals[lane]]
+        as_rival[:, lane] = shifts.executed[rivals[lane]][shifts.command[truths[lane]]]
         for s in range(states):
-            rival[s] = decode[encode[truth, s], other]
-            here[s] = sights[s] != sights[rival[s]] or (mask & SUPPORT and rival[s] >= states)
-        for s in range(states if mask & OF_STEPS else 0):
-            for a in range(0 if here[s] else actions):
-                differs = False
-                for k in range(outcomes):
-                    if chances[s, a, k] > 0 and not ends[s, a, k]:
-                        there, paid = rival[successors[s, a, k]], rewards[s, a, k]
-                        chance = step_chance(
-                            successors, chances, rewards, ends, mask, rival[s], as_rival[a], there, paid
-                        )
-                        differs |= abs(chance - own[s, a, k]) > 1e-9
-                by_action[s, a] = differs
-
-        for which in range(2):
-            _seed(here, by_action, policy if which else everything, distance)
-            if not which:
-                out.alike[pair] = ((distance < 0) & graph.reached).sum() / graph.reached.sum()
-            _spread(graph, policy if which else everything, distance, queue)
-            hidden, total, weight = out.hidden_from_policy[pair] if which else out.hidden[pair], 0.0, 0.0
-            for s in range(states):
-                at_once = mask & START and (rival[s] >= states or abs(start[rival[s]] - start[s]) > 1e-12)
-                hidden[s] = start[s] > 0 and distance[s] < 0 and not at_once
-                if not which and (at_once or distance[s] >= 0):
-                    total, weight = total + (0.0 if at_once else start[s] * distance[s]), weight + start[s]
-                    slowest[s] = max(slowest[s], distance[s])
-            if not which:
-                out.steps[pair] = total / weight
-
-        for s in range(states):
-            for a in range(actions):
-                misled[s, a] = takes[nearest[rival[s]], as_rival[a]]
-        _seed(here, by_action, misled, distance)
-        out.deadlock[pair] = _deadlock(world, graph, misled, distance, queue)
-    return slowest
-
-
-@compiled
-def _seed(here: Bools, by_action: Bools, allowed: Bools, distance: Ints) -> None:
-    """0 where a state separates, 1 where an allowed action does, and −1 elsewhere."""
-    for s in range(len(here)):
-        found = False
-        for a in range(allowed.shape[1]):
-            found |= by_action[s, a] & allowed[s, a]
-        distance[s] = 0 if here[s] else 1 if found else -1
-
-
-@compiled
-def _spread(graph: Graph, allowed: Bools, distance: Ints, queue: Ints) -> int:
-    """Breadth first, backwards, from the states that have a distance. Returns how many have one then."""
-    edges, sources, actions, _, _ = graph
-    size = 0
-    for far in (False, True):
-        for s in range(len(distance)):
-            if distance[s] >= 0 and (distance[s] > 0) == far:
-                queue[size], size = s, size + 1
-    for place in range(len(queue)):
-        if place == size or size == len(queue):
-            break
-        s = queue[place]
-        for edge in range(edges[s], edges[s + 1]):
-            source = sources[edge]
-            if distance[source] < 0 and allowed[source, actions[edge]]:
-                distance[source], queue[size], size = distance[s] + 1, source, size + 1
-    return size
-
-
-@compiled
-def _deadlock(world: DynamicsTables, graph: Graph, misled: Bools, distance: Ints, queue: Ints) -> int:
-    """A state that the misled policy comes back to for ever, with no separation, and acting wrongly on the way."""
-    successors, chances, _, ends, _ = world
-    states, actions, outcomes = successors.shape
-    wrong, takes = np.zeros(states, np.bool_), graph.takes
+            rival[s, lane] = decoded[np.uint32(seen[s])]
+    here, at_start = np.zeros(states, np.int64), np.zeros(states, np.int64)
+    by_action, misled = np.zeros((states, actions), np.int64), np.zeros((states, actions), np.int64)
+    certain, exists = outcomes == 1 and mask & OF_STEPS == TRANSITION, states if mask & SUPPORT else len(sights)
+    moves, taken = np.full((actions, len(sights)), -1, np.int32), np.empty((actions, len(sights)), np.int32)
+    moves[:, :states], taken[:] = successors[:, :, 0].T, takes[nearest].T
+    moves_at, taken_at, rows = moves.ravel(), taken.ravel(), (as_rival * len(sights)).astype(np.uint32)
     for s in range(states):
+        word = 0
+        for lane in range(LANES):
+            word |= np.int64((sights[rival[s, lane]] != sights[s]) | (rival[s, lane] >= exists)) << lane
+        here[s] = word
+        for lane in range(LANES if mask & START else 0):
+            at_start[s] |= np.int64(rival[s, lane] >= states or abs(start[rival[s, lane]] - start[s]) > 1e-12) << lane
         for a in range(actions):
-            wrong[s] |= misled[s, a] and not takes[s, a]
-            for k in range(outcomes if misled[s, a] else 0):
-                if ends[s, a, k] and chances[s, a, k] > 0:
-                    distance[s] = 0
-    if _spread(graph, misled, distance, queue) == states:
-        return -1
-    # Of the states that never separate, leave out those that can settle where every action is right.
-    stuck = (distance < 0) & graph.reached
-    distance[:] = np.where(stuck & wrong, 0, -1)
-    _spread(graph, misled, distance, queue)
-    distance[:] = np.where(stuck & (distance < 0), 0, -1)
-    _spread(graph, misled, distance, queue)
-    stuck &= distance < 0
-    if not stuck.any():
-        return -1
-    s = int(np.argmax(stuck))
-    while distance[s] < 0:
-        distance[s], a = 0, int(np.argmax(misled[s]))
-        s = successors[s, a, np.argmax(chances[s, a])]
-    return s
+            word = 0
+            for lane in range(LANES):
+                word |= np.int64(taken_at[rows[a, lane] + rival[s, lane]]) << lane
+            misled[s, a], word = word, 0
+            for k in range(outcomes if mask & OF_STEPS else 0):
+                there, paid = successors[s, a, k], rewards[s, a, k]
+                if not chances[s, a, k] or ends[s, a, k]:
+                    continue
+                if certain:
+                    for lane in range(LANES):
+                        word |= np.int64(moves_at[rows[a, lane] + rival[s, lane]] != rival[there, lane]) << lane
+                    continue
+                own = step_chance(successors, chances, rewards, ends, mask, s, a, there, paid)
+                for lane in range(LANES):
+                    step = np.int64(rival[s, lane]), np.int64(as_rival[a, lane]), np.int64(rival[there, lane])
+                    chance = step_chance(successors, chances, rewards, ends, mask, *step, paid)  # type: ignore[arg-type]
+                    word |= np.int64(abs(chance - own) > 1e-9) << lane
+            by_action[s, a] = word
+    return here, by_action, at_start, misled
+
+
+@compiled
+def _spread(
+    graph: Graph, allowed: Words, now: Words, soon: Words, weights: Floats, known: Words, steps: Floats, slowest: Ints
+) -> Words:
+    """The pairs for which allowed actions lead from each state to one in `now`, or to an action of one in `soon`.
+
+    It goes backwards and breadth first. If there are `weights`, it adds each pair's weighted distance to `steps`,
+    except where that pair is `known`, and puts each state's greatest distance in `slowest`.
+    """
+    edges, sources, actions, _, _ = graph
+    found, fresh, coming = now | soon, now.copy(), soon & ~now
+    front, following, size, distance = np.arange(len(now)), np.empty(len(now), np.int64), len(now), 0
+    waiting = np.flatnonzero(coming)
+    following[: len(waiting)], next_size = waiting, len(waiting)
+    while size:
+        for s in front[:size]:
+            word, fresh[s] = fresh[s], 0
+            if word and len(weights) and distance:
+                slowest[s], counted, weight = distance, word & ~known[s], distance * weights[s]
+                for lane in range(LANES):
+                    steps[lane] += weight if counted >> lane & 1 else 0.0
+            for edge in range(edges[s], edges[s + 1] if word else 0):
+                source = sources[edge]
+                new = word & allowed[source, actions[edge]] & ~found[source]
+                if new:
+                    if not coming[source]:
+                        following[next_size], next_size = source, next_size + 1
+                    found[source] |= new
+                    coming[source] |= new
+        front, following, fresh, coming = following, front, coming, fresh
+        size, next_size, distance = next_size, 0, distance + 1
+    return found
+
+
+@compiled
+def _some(by_action: Words) -> Words:
+    words = np.zeros(len(by_action), np.int64)
+    for s, a in np.ndindex(by_action.shape):
+        words[s] |= by_action[s, a]
+    return words
+
+
+@compiled
+def _totals(words: Words, weights: Any) -> Floats:
+    """For each pair, the weight of the states that have it."""
+    totals = np.zeros(LANES)
+    for s in range(len(words)):
+        word, weight = words[s], weights[s]
+        for lane in range(LANES):
+            totals[lane] += weight if word >> lane & 1 else 0.0
+    return totals
+
+
+@compiled
+def _parking(world: DynamicsTables, misled: Words, stuck: Words) -> Ints:
+    """For each pair, a state that its misled policy comes back to, from the first one in which it is stuck."""
+    parked, visited, unseen = np.full(LANES, -1), np.full(len(stuck), -1), -1
+    for first in range(len(stuck)):
+        for lane in range(LANES if stuck[first] & unseen else 0):
+            if (stuck[first] & unseen) >> lane & 1:
+                s = first
+                while visited[s] != lane:
+                    visited[s], a = lane, np.argmax(misled[s] >> lane & 1)
+                    s = world.successors[s, a, np.argmax(world.chances[s, a])]
+                parked[lane] = s
+        unseen &= ~stuck[first]
+    return parked

@@ -5,19 +5,22 @@ apart if and only if it can reach such a state.
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leadline.audits.pairs import Pairs, plain
 from leadline.audits.results import Deadlock, NearSymmetry
-from leadline.core.arrays import Bools, Ints
+from leadline.core.arrays import Bools, Floats, Ints
 from leadline.core.threads import map_in_threads
 from leadline.frames.acting import ASK
 from leadline.frames.shifts import in_period
 from leadline.worlds.deployment import Deployment
 from leadline.worlds.tabulate import typed
 
-_TASK = 500_000  # Pairs of state and class in one thread's task.
+if TYPE_CHECKING:
+    from leadline.audits.kernels import Block
+
 _MOST_LISTED = 10
 _SLOW = 2.0  # The mean steps to separation from which two shifts are a near symmetry, if half the states look alike.
 
@@ -33,9 +36,8 @@ class Ambiguous:
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    """`hidden[pair, start]` is for every policy. `deadlocked` has a state for each pair that has a deadlock."""
+    """`deadlocked` has a state for each pair that has a deadlock."""
 
-    hidden: Bools
     ambiguous: Ambiguous
     under_policy: Ambiguous
     near_symmetries: tuple[NearSymmetry, ...]
@@ -46,7 +48,25 @@ class Separation:
 
 
 def separation(deployment: Deployment, pairs: Pairs) -> Separation:
-    from leadline.audits.kernels import Graph, Outputs, separate
+    chosen, blocks = reachability(deployment, pairs)
+    hidden, from_policy, slowest, *by_pair = map(np.array, zip(*blocks, strict=True))
+    steps, alike, deadlock = np.zeros(len(pairs)), np.zeros(len(pairs)), np.full(len(pairs), -1)
+    steps[chosen], alike[chosen], deadlock[chosen] = (part.ravel()[: len(chosen)] for part in by_pair)
+    stuck = np.flatnonzero(deadlock >= 0)
+    return Separation(
+        _largest_set(pairs, chosen, hidden),
+        _largest_set(pairs, chosen, from_policy),
+        _near_symmetries(pairs, steps, alike),
+        float(pairs.sizes[stuck].sum() / max(pairs.shifts * (pairs.shifts - 1), 1)),
+        _witnesses(deployment, pairs, stuck[np.argsort(-pairs.sizes[stuck], kind="stable")], deadlock),
+        deadlock[stuck],
+        slowest.max(axis=0),
+    )
+
+
+def reachability(deployment: Deployment, pairs: Pairs) -> tuple[Ints, list["Block"]]:
+    """The pairs that a reading of the shift itself does not tell apart, and the compiled pass over them, in order."""
+    from leadline.audits.kernels import LANES, Graph, separate
 
     dynamics, states = deployment.world.dynamics, len(deployment.world.cells)
     source, action, outcome = np.nonzero((dynamics.chances > 0) & ~dynamics.ends)
@@ -54,38 +74,18 @@ def separation(deployment: Deployment, pairs: Pairs) -> Separation:
     target, source, action = np.unravel_index(keys, (states, states, dynamics.actions))
     edges = np.searchsorted(target, np.arange(states + 1))
     graph = Graph(*typed(edges, source, action, deployment.policy > 0, dynamics.reachable(dynamics.start > 0)))
-    sights, count = sights_of(deployment), len(pairs)
+    sights, chosen = sights_of(deployment), np.arange(len(pairs))
     if deployment.sensor.reads_shift:
-        open_pairs, sights = np.flatnonzero(sights[pairs.truths] == sights[pairs.rivals]), np.zeros(0, int)
-    else:
-        open_pairs = np.arange(count)
-    (sights,) = typed(sights if len(sights) else np.zeros(len(deployment.shifts.points), int))
-    hidden, from_policy = np.zeros((2, count, states), bool)
-    out = Outputs(hidden, from_policy, np.zeros(count), np.zeros(count), np.full(count, -1))
+        chosen = np.flatnonzero(sights[pairs.truths] == sights[pairs.rivals])
+        sights = np.zeros(len(deployment.shifts.points), int)
+    (sights,) = typed(sights)
 
-    def task(chosen: Ints) -> Ints:
-        own = Outputs._make(whole[chosen] for whole in out)
-        truths, rivals = typed(pairs.truths[chosen], pairs.rivals[chosen])
-        slowest = separate(deployment.dynamics, deployment.shifts, graph, sights, deployment.mask, truths, rivals, own)
-        for whole, part in zip(out, own, strict=True):
-            whole[chosen] = part
-        return slowest
+    def block(first: int) -> "Block":
+        own = chosen[np.minimum(first + np.arange(LANES), len(chosen) - 1)]
+        truths, rivals = typed(pairs.truths[own], pairs.rivals[own])
+        return separate(deployment.dynamics, deployment.shifts, graph, sights, deployment.mask, truths, rivals)
 
-    # Neighbouring rivals share lines of the cache in `decode`.
-    ordered = open_pairs[np.lexsort((pairs.rivals[open_pairs], pairs.truths[open_pairs]))]
-    tasks = np.array_split(ordered, min(len(ordered), 64, 1 + len(ordered) * states // _TASK))
-    slowest = np.max(map_in_threads(task, tasks), axis=0)
-    stuck = np.flatnonzero(out.deadlock >= 0)
-    return Separation(
-        out.hidden,
-        _largest_set(pairs, out.hidden),
-        _largest_set(pairs, out.hidden_from_policy),
-        _near_symmetries(pairs, out.steps, out.alike),
-        float(pairs.sizes[stuck].sum() / max(pairs.shifts * (pairs.shifts - 1), 1)),
-        _witnesses(deployment, pairs, stuck[np.argsort(-pairs.sizes[stuck], kind="stable")], out.deadlock),
-        out.deadlock[stuck],
-        slowest,
-    )
+    return chosen, map_in_threads(block, range(0, len(chosen), LANES))
 
 
 def sights_of(deployment: Deployment) -> Ints:
@@ -101,25 +101,31 @@ def sights_of(deployment: Deployment) -> Ints:
     return np.unique(in_period(values, sensor.periods[used].ravel()).round(6), axis=0, return_inverse=True)[1].ravel()
 
 
-def _largest_set(pairs: Pairs, hidden: Bools) -> Ambiguous:
-    """No start's set is larger than its number of hidden classes, so the search can stop early."""
-    patterns = np.ascontiguousarray(np.packbits(hidden[hidden.any(axis=1)], axis=0).T)
+def _largest_set(pairs: Pairs, chosen: Ints, hidden: Ints) -> Ambiguous:
+    """`hidden[block, start]` has a bit for each chosen pair. No start's set is larger than its number of bits."""
+    patterns = np.ascontiguousarray(hidden.T, "<i8").view(np.uint8)
     _, starts, alike = np.unique(patterns.view(f"V{patterns.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    bounds = np.bitwise_count(patterns[starts]).sum(axis=1)
+
+    def bits(which: Ints) -> Bools:
+        columns = np.zeros((len(pairs), len(which)), bool)
+        columns[chosen] = np.unpackbits(patterns[starts[which]], axis=1, count=len(chosen), bitorder="little").T
+        return columns
+
+    bounds = np.minimum(np.bitwise_count(patterns[starts]).sum(axis=1), min(len(chosen), pairs.shifts))
     order, best, done = np.argsort(bounds, kind="stable")[::-1], (0, 0, 0), 0
-    while done < len(order) and best[0] < (bound := min(bounds[order[done]], pairs.shifts)):
+    while done < len(order) and best[0] < (bound := bounds[order[done]]):
         tried = order[done : done + min(4 * done + 1, 512)]
-        columns, done = np.ascontiguousarray(hidden[:, starts[tried]]), done + len(tried)
+        columns, done = bits(tried), done + len(tried)
         for truth in range(pairs.shifts):
             sizes = columns[pairs.with_truth(truth)].sum(axis=0, dtype=np.int32)
             best = (int(sizes.max()), truth, int(tried[sizes.argmax()])) if sizes.max() > best[0] else best
             if best[0] == bound:
                 break
     _, truth, pattern = best
-    return Ambiguous(truth, np.flatnonzero(hidden[pairs.with_truth(truth), starts[pattern]]), alike == pattern)
+    return Ambiguous(truth, np.flatnonzero(bits(np.array([pattern]))[pairs.with_truth(truth)]), alike == pattern)
 
 
-def _near_symmetries(pairs: Pairs, steps: np.ndarray, alike: np.ndarray) -> tuple[NearSymmetry, ...]:
+def _near_symmetries(pairs: Pairs, steps: Floats, alike: Floats) -> tuple[NearSymmetry, ...]:
     """The slowest first, and each pair in its slower direction."""
     slow, found = np.flatnonzero((steps >= _SLOW) & (alike >= 0.5)), dict[object, NearSymmetry]()
     for pair in slow[np.argsort(-steps[slow].round(9), kind="stable")][: 2 * _MOST_LISTED].tolist():
