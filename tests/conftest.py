@@ -1,4 +1,10 @@
 import json
+import os
+import shutil
+import subprocess
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -25,3 +31,37 @@ def cli(capsys):
         return SimpleNamespace(status=status, out=out, err=err, json=parsed)
 
     return run
+
+
+@pytest.fixture
+def browse(tmp_path):
+    """Opens a file of `tmp_path` in Chromium, and gives its DOM, the console's lines and the paths requested."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def do_GET(self):
+            requests.append(self.path)
+            super().do_GET()
+
+    def visit(name):
+        requests.clear()
+        flags = [
+            *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+            *("--disable-component-update", "--disable-sync", "--no-proxy-server", "--enable-logging=stderr"),
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            f"--user-data-dir={tmp_path / f'profile-{name}'}",
+            *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+        ]
+        address = f"http://127.0.0.1:{server.server_port}/{name}"
+        done = subprocess.run([chromium, *flags, "--dump-dom", address], capture_output=True, text=True, check=True)
+        return done.stdout, [line for line in done.stderr.splitlines() if ":CONSOLE" in line], list(requests)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield visit
+        server.shutdown()

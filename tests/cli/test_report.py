@@ -1,18 +1,14 @@
 import html
-import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import polars as pl
 import pytest
 from helpers import run, trial
+from pages import MARKUP, page_of, text_of
 
 import leadline as ll
 from leadline.report.evaluation import answer_cells
@@ -20,56 +16,12 @@ from leadline.report.evaluation_charts import depth_chart
 
 BOTH = ["always:1", "always:0"]
 POLICIES = ["--behavior", "treat:0.5", "--target", "always:1", "--target", "always:0", "--method", "window"]
-MARKUP = "<script>console.error('ran')</script><img src=/probe>$\\frac$"
 
 
 @pytest.fixture
 def log(tmp_path):
     pl.DataFrame(trial()).write_csv(tmp_path / "log.csv")
     return tmp_path / "log.csv"
-
-
-@pytest.fixture
-def browse(tmp_path):
-    """Opens a file of `tmp_path` in Chromium, and gives its DOM, the console's lines and the paths requested."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    requests = []
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
-        def do_GET(self):
-            requests.append(self.path)
-            super().do_GET()
-
-    def visit(name):
-        requests.clear()
-        flags = [
-            *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-            *("--disable-component-update", "--disable-sync", "--no-proxy-server", "--enable-logging=stderr"),
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-            f"--user-data-dir={tmp_path / f'profile-{name}'}",
-            *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-        ]
-        address = f"http://127.0.0.1:{server.server_port}/{name}"
-        done = subprocess.run([chromium, *flags, "--dump-dom", address], capture_output=True, text=True, check=True)
-        return done.stdout, [line for line in done.stderr.splitlines() if ":CONSOLE" in line], list(requests)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield visit
-        server.shutdown()
-
-
-def text_of(page):
-    return " ".join(html.unescape(re.sub(r"(?s)<(style|svg).*?</\1>|<[^>]+>", " ", page)).split())
-
-
-def page_of(result, tmp_path):
-    result.save_report(tmp_path / "report.html")
-    return (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_browser_finds_no_errors_makes_no_requests_and_keeps_names_as_text(cli, browse, tmp_path):

@@ -8,6 +8,7 @@ from leadline.core.findings import Finding
 from leadline.core.words import counted
 from leadline.report.text import UNKNOWN, findings_text, paragraph, sections, table, with_error
 
+NEAR_SYMMETRIES = "Near symmetries, slowest first"
 _MOST_SHOWN = 5
 
 
@@ -23,7 +24,7 @@ def audit_text(audit: Audit) -> str:
         paragraph(title(audit)) + "\n" + table(figure_cells(audit), "lr"),
         findings_text(other_findings(audit)),
         *parts,
-        f"Near symmetries, slowest first\n{table(near, 'lrr')}" if audit.near_symmetries else "",
+        f"{NEAR_SYMMETRIES}\n{table(near, 'lrr')}" if audit.near_symmetries else "",
         paragraph(method(audit)),
     )
 

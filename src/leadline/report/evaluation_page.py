@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from leadline.core.files import atomic_write
 from leadline.evaluation.curves import FEWEST_WINDOWS
 from leadline.evaluation.profile import Weights
 from leadline.evaluation.results import Contrast, Estimate, Evaluation
 from leadline.report import evaluation as words
-from leadline.report.page import check_page_path, render
+from leadline.report.page import check_page_path, render, write_page
 
 _COLORS = ("#1769aa", "#c8550a", "#1b8060", "#8a4fb0", "#8a6d1a", "#b83570")  # A chart's three stay distinct.
 _PER_CHART = 3
@@ -44,7 +43,8 @@ def save_evaluation(result: Evaluation, path: Path, command: str | None = None) 
     for start in range(0, len(targets), _PER_CHART):
         some, own = targets[start : start + _PER_CHART], colors[start : start + _PER_CHART]
         charts.append((list(zip(some, own, strict=True)), svg(depth_chart(some, own), f"depth{start}")))
-    page = render(
+    write_page(
+        path,
         "evaluation.html",
         **_summary(result),
         fewest=FEWEST_WINDOWS,
@@ -61,8 +61,6 @@ def save_evaluation(result: Evaluation, path: Path, command: str | None = None) 
         guarantees=[(target.name, words.guarantee(target)) for target in targets if target.calibration],
         command=command or profile.call,
     )
-    with atomic_write(path) as stream:
-        stream.write(page.encode())
 
 
 def _summary(result: Evaluation) -> dict[str, Any]:

@@ -9,12 +9,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from leadline import __version__
 from leadline.core.errors import InputError
-from leadline.core.files import refuse_overwrite
+from leadline.core.files import atomic_write, refuse_overwrite
 from leadline.report.text import safe
 
 
 def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(version=__version__, **values)
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    page = render(template, **values)
+    with atomic_write(path) as stream:
+        stream.write(page.encode())
 
 
 def check_page_path(path: Path, inputs: Iterable[Path]) -> None:
