@@ -1,0 +1,181 @@
+"""The audit of an environment that can only be run: the same quantities, estimated from episodes."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from leadline.audits.results import Audit, Deadlock
+from leadline.audits.separation import _MOST_LISTED
+from leadline.audits.verdict import judged
+from leadline.core import limits
+from leadline.core.checks import Seed, generator, whole_number
+from leadline.core.errors import InputError
+from leadline.core.findings import Finding
+from leadline.core.progress import progress_bar
+from leadline.core.schema import known
+from leadline.frames import acting
+from leadline.frames.localizer import Localizer
+from leadline.frames.shifts import FiniteShifts, is_whole
+from leadline.gym.episodes import Env, Policy, play, realigned_record, visit_of
+from leadline.gym.parking import deadlock
+from leadline.gym.position import Position, Where
+from leadline.gym.survey import MOST_MAPS, MOST_OFFSETS, Survey, contests_of
+from leadline.gym.wrappers import Realign, Shift
+from leadline.worlds.evidence import KINDS, WorldEvidence
+from leadline.worlds.metrics import FIELDS, _mean, _ratio, _share
+
+_HORIZON = 400
+_MORE_STARTS = 10  # Bare resets for each episode. Ambiguity is that of the worst start, which may be a rare one.
+_POOLED = Finding(
+    "off-grid",
+    "note",
+    "The states are not whole numbers, so deadlocks were not sought, and all episodes count for every start.",
+    "Judge deadlocks by the chance of a lock. Audit parts that are cut off from each other one at a time.",
+)
+_TOO_MANY = Finding(
+    "too-many-shifts",
+    "note",
+    f"Ambiguity is only estimated for up to {MOST_OFFSETS:,} offsets, a whole torus, or {MOST_MAPS} maps.",
+    "Audit a part of this family.",
+)
+
+
+def audit(
+    env: Env,
+    policy: Policy,
+    localizer: Localizer,
+    *,
+    position: Where = None,
+    episodes: int = 100,
+    horizon: int | None = None,
+    rng: Seed = 0,
+    progress: bool = False,
+) -> Audit:
+    """Estimate from episodes whether a deployment can work. Ambiguity may be overstated, and deadlocks missed.
+
+    Args:
+        env: An environment without a shift. It is reset and stepped, and left open.
+        policy: A function from an observation to an action, without memory.
+        localizer: It has the shifts, the anchors, the evidence and the acting rule. A copy is used.
+        position: What is shifted, as for `Shift`.
+        episodes: How many of each kind: realigned and unshifted, and for a finite family also with random actions and
+            under a wrong shift.
+        horizon: The most steps in an episode. By default the environment's own limit, or else 400.
+        rng: A seed or generator.
+        progress: Whether to show a progress bar.
+    """
+    _check(env, policy, localizer)
+    episodes, random = whole_number(episodes, "episodes", 2, limits.EPISODES), generator(rng)
+    limit = env.spec.max_episode_steps if env.spec else None
+    horizon = (limit or _HORIZON) if horizon is None else whole_number(horizon, "horizon", 1, limits.HORIZON)
+    horizon, family = min(horizon, limit or horizon), localizer.shifts
+    own = copy.copy(localizer)  # A localizer replaces its parts and never changes them, so they can be shared.
+    own._seed, own._episodes, own._clock = int(random.integers(2**32)), 0, -1
+    realigned = Realign(Shift(env, family, own._anchors, position=position), own)
+    where = Position(env.observation_space, family.dimension, position)
+    shifts = len(family) if isinstance(family, FiniteShifts) else None
+    contests = contests_of(family) if isinstance(family, FiniteShifts) else None
+    survey, explore = contests and Survey(own, *contests, random), _random_policy(env, random)
+    records, oracle, tries, recurs = [], [], [], True
+    with progress_bar("Episodes", episodes, show=progress) as done:
+        for seed in random.integers(2**32, size=episodes).tolist():
+            records.append(realigned_record(realigned, policy, seed, horizon))
+            visits = [visit_of(moment, where) for moment in play(env, policy, seed, horizon)]
+            oracle.append(sum(visit.reward for visit in visits))
+            recurs = recurs and is_whole(np.array([visit.state for visit in visits]))
+            if survey:
+                survey.add(visits, by_policy=True)
+                survey.add([visit_of(moment, where) for moment in play(env, explore, seed, horizon)], by_policy=False)
+            if (shifts or 0) > 1 and recurs:
+                tries.append(deadlock(env, policy, own, where, horizon, random))
+            done(1)
+    if survey and recurs:
+        for seed in random.integers(2**32, size=_MORE_STARTS * episodes).tolist():
+            survey.add_start(visit_of(next(play(env, policy, seed, 0)), where))
+    unknown: dict[str, Any] = {
+        "ambiguity": None,
+        "confusable": (),
+        "ambiguity_under_policy": None,
+        "near_symmetries": (),
+    }
+    notes = [_POOLED] * (not recurs) + [_TOO_MANY] * (not survey)
+    return judged(
+        Audit(
+            verdict="",
+            remedy="",
+            world=env.spec.id if env.spec else type(env.unwrapped).__name__,
+            states=None,
+            shifts=shifts,
+            evidence=_evidence_names(own),
+            acting=_rule_name(own._actor.rule),
+            horizon=horizon,
+            method="sampled",
+            minimax_error=None,
+            value_gap=None,
+            symmetry=None,
+            exact=False,
+            episodes=episodes,
+            budget=None,
+            findings=tuple(notes) if shifts else (),
+            **(survey.figures(pooled=not recurs) if survey else unknown),
+            **_figures(records, oracle, tries if recurs else []),
+        )
+    )
+
+
+def _check(env: Any, policy: Any, localizer: Any) -> None:
+    if not isinstance(env, gymnasium.Env):
+        raise InputError(f"A {type(env).__name__} is not a single environment.", "Give what gymnasium.make returns.")
+    if not callable(policy):
+        raise InputError(f"A {type(policy).__name__} is not a policy.", "Give a function from observation to action.")
+    if not isinstance(localizer, Localizer):
+        raise InputError(f"A {type(localizer).__name__} is not a Localizer.", "Give Localizer(shifts, anchors).")
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, Shift | Realign):
+            raise InputError(f"The environment is wrapped in {type(env).__name__}.", "Give it unshifted.")
+        env = env.env
+
+
+def _random_policy(env: Env, rng: np.random.Generator) -> Callable[[Any], Any]:
+    space = copy.deepcopy(env.action_space)
+    space.seed(int(rng.integers(2**32)))
+    return lambda _: space.sample()
+
+
+def _figures(records: list[dict[str, float]], oracle: list[float], tries: list[Deadlock | None]) -> dict[str, Any]:
+    """The means, with their errors under `se`."""
+    own = {name: np.array([record.get(name, np.nan) for record in records], float) for name in FIELDS}
+    figures = {
+        "lock_probability": _share(~np.isnan(own["lock_time"])),
+        "mean_lock_time": _mean(own["lock_time"]),
+        "false_lock_rate": _share(own["false_lock"] > 0),
+        "anchors_needed": _mean(own["anchors_to_lock"]),
+        "informative_rate": _ratio(own["informed_steps"], own["searching_steps"]),
+        "regret": _mean(oracle - own["return"]),
+        "oracle_return": _mean(np.array(oracle)),
+        "deadlock_share": _share(np.array([one is not None for one in tries])) if tries else (np.nan, np.nan),
+    }
+    return {name: known(value) for name, (value, _) in figures.items()} | {
+        "se": {name: known(error) for name, (_, error) in figures.items()},
+        "deadlocks": tuple(dict.fromkeys(filter(None, tries)))[:_MOST_LISTED],
+    }
+
+
+def _evidence_names(localizer: Localizer) -> tuple[str, ...]:
+    names: list[str] = []
+    for source in localizer._evidence:
+        if isinstance(source, WorldEvidence):
+            names += [kind for place, kind in enumerate(KINDS) if source.mask >> place & 1]
+        else:
+            names.append(type(source).__name__)
+    return tuple(names)
+
+
+def _rule_name(rule: acting.Rule) -> str:
+    """The text that gives this rule."""
+    names = ["auto", "lowest", "best", "seek", f"resample:{max(rule.steps, 1)}", f"prelude:{rule.steps}"]
+    names += [f"gate:{fallback}:{rule.threshold or 1}" for fallback in ("safest", "ask", "abstain")]
+    return next(name for name in names if acting.parse_rule(name) == rule)

@@ -1,0 +1,97 @@
+"""Episodes of a black-box environment, and what the closed loop's figures need from them."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.frames.beliefs.base import TIE, Belief
+from leadline.frames.beliefs.finite import Weights
+from leadline.frames.shifts import wrapped
+from leadline.gym.position import Position
+from leadline.gym.sides import ANCHOR
+from leadline.gym.wrappers import Realign
+
+Env = gymnasium.Env[Any, Any]
+Policy = Callable[[Any], Any]
+
+
+class Moment(NamedTuple):
+    """An observation, and the step that led to it. The first of an episode has no action."""
+
+    observation: Any
+    info: dict[str, Any]
+    action: Any = None
+    reward: float = 0.0
+    ended: bool = False
+    last: bool = False
+
+
+class Visit(NamedTuple):
+    """A moment that no later step can change. `key` stands for the whole observation, `state` for its shifted part."""
+
+    key: Hashable
+    state: Floats
+    action: Any
+    reward: float
+    ended: bool
+
+
+def play(env: Env, policy: Policy, seed: int, horizon: int) -> Iterator[Moment]:
+    moment = Moment(*env.reset(seed=seed))
+    yield moment
+    for step in range(1, horizon + 1):
+        action = policy(moment.observation)
+        observation, reward, ended, cut, info = env.step(action)
+        moment = Moment(observation, info, action, float(reward), bool(ended), bool(ended or cut or step == horizon))
+        yield moment
+        if moment.last:
+            return
+
+
+def visit_of(moment: Moment, position: Position) -> Visit:
+    state = position.read(moment.observation).astype(np.float64)
+    action = moment.action.copy() if isinstance(moment.action, np.ndarray) else moment.action
+    return Visit(key_of(moment.observation), state, action, moment.reward, moment.ended)
+
+
+def key_of(value: Any) -> Hashable:
+    """The same for equal observations, or for equal actions."""
+    if isinstance(value, Mapping):
+        return tuple((name, key_of(part)) for name, part in value.items())
+    return tuple(map(key_of, value)) if isinstance(value, tuple) else tuple(np.ravel(value).tolist())
+
+
+def realigned_record(env: Realign, policy: Policy, seed: int, horizon: int) -> dict[str, float]:
+    """One episode, under the names of `metrics.FIELDS`. A lock counts if an action is still to come."""
+    localizer, readings = env.localizer, 0
+    record = {"return": 0.0, "false_lock": 0.0, "informed_steps": 0.0, "searching_steps": 0.0}
+    belief = localizer._prior
+    for step, moment in enumerate(play(env, policy, seed, horizon)):
+        record["return"] += moment.reward
+        if moment.last or "lock_time" in record:
+            continue
+        before, belief = belief, localizer._standing.belief
+        readings += len(moment.info.get(ANCHOR, ()))
+        record["searching_steps"] += 1
+        record["informed_steps"] += belief is not before and _has_moved(before, belief)
+        if localizer.status == "locked":
+            wrong = _is_wrong(belief, env.get_wrapper_attr("true_shift"))
+            record |= {"lock_time": step, "anchors_to_lock": readings, "false_lock": wrong}
+    return record
+
+
+def _has_moved(before: Belief, after: Belief) -> bool:
+    if isinstance(before, Weights) and isinstance(after, Weights):
+        return not np.allclose(before.evidence, after.evidence, rtol=0, atol=TIE)
+    moved = not np.allclose(before.estimate, after.estimate, rtol=0, atol=TIE)
+    return moved or abs(before.confidence - after.confidence) > TIE
+
+
+def _is_wrong(belief: Any, truth: Floats) -> bool:
+    """For continuous offsets, wrong is beyond the tolerance."""
+    if isinstance(belief, Weights):
+        return truth not in belief.region
+    return bool(belief.standards.errors(wrapped(belief.estimate - truth, belief.family.period)) > 1)
