@@ -1,6 +1,7 @@
 """Method `auto` beside the best depth in hindsight, `calibrated` and the fixed deep window.
 
-The first eight models are the built-in ones. The dozen after them played no part in setting `auto`'s constants.
+The first eight models are the built-in ones. The last thirteen played no part in making `auto`. The one between them
+showed a fault that has been mended, so it counts for neither group.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from trials import SIZES, random_model, recipe
 import leadline as ll
 from leadline.chains.catalog import BUILT_IN, load_model
 from leadline.core.threads import thread_count
+
+MENDED = "slow mixing, stay 0.96"
 
 
 class Case(NamedTuple):
@@ -46,9 +49,10 @@ def delayed(lag: int) -> dict[str, Any]:
 def cases() -> dict[str, Case]:
     rng = np.random.default_rng(2026)
     fatigue = vars(load_model("fatigue")) | {"reward_noise": {"kind": "normal", "sd": 0.5}}
-    return {name: Case(name, *SIZES.get(name, ())) for name in BUILT_IN} | {
+    known = {name: Case(name, *SIZES.get(name, ())) for name in BUILT_IN}
+    new = {
         "slow mixing, stay 0.9": Case(random_model(rng, 0.9, 2)),
-        "slow mixing, stay 0.96": Case(random_model(rng, 0.96, 2, seen=2)),
+        MENDED: Case(random_model(rng, 0.96, 2, seen=2)),
         "three actions": Case(random_model(rng, 0.5, 3, seen=2)),
         "three actions, 100 units": Case(random_model(rng, 0.75, 3, seen=1), 100, 100),
         "no observed state": Case(random_model(rng, 0.6, 2, seen=1)),
@@ -65,7 +69,10 @@ def cases() -> dict[str, Case]:
         ),
         "effect delayed by 3": Case(delayed(3)),
         "noisy fatigue, treated with probability 0.3": Case(fatigue | {"behavior": [[0.7, 0.3]] * 2}),
+        "slow mixing, stay 0.95": Case(random_model(rng, 0.95, 2, seen=2)),
+        "slow mixing, stay 0.97, 20 units": Case(random_model(rng, 0.97, 2, seen=1), 500, 20),
     }
+    return known | {MENDED: new.pop(MENDED)} | new
 
 
 def draw(name: str, seed: int) -> list[float]:
@@ -116,7 +123,7 @@ def main() -> None:
         rows = np.array(
             [measure(pool, name, range(arguments.seed, arguments.seed + arguments.draws)) for name in cases()]
         )
-    (hindsight, calibrated, covered, width), new = rows[: len(BUILT_IN)].T, rows[len(BUILT_IN) :].T
+    (hindsight, calibrated, covered, width), new = rows[: len(BUILT_IN)].T, rows[len(BUILT_IN) + 1 :].T
     at_most = {
         "Built-in: RMSE over hindsight's, geometric mean": (np.exp(np.log(hindsight).mean()), 0.75),
         "Built-in: RMSE over hindsight's, at worst": (hindsight.max(), 1.5),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import leadline as ll
 from leadline.worlds.files.read import read_world
 
 
@@ -32,3 +33,16 @@ def test_open_cells_are_the_blocks_of_free_pixels(shared, name, origin, free, si
     blocks = pixels[: columns * side, : rows * side].reshape(columns, side, rows, side).all(axis=(1, 3))
     cells = plan.metres.cells_at(origin + (np.argwhere(blocks) + 0.5) * 0.05 * side)
     assert sorted(cells.tolist()) == np.argwhere(plan.open_cells).tolist()
+
+
+@pytest.mark.parametrize("name", ["room-32-32-4.map", "depot.yaml", "tb3_sandbox.yaml"])
+def test_walls_identify_the_shift(shared, name):
+    audit = ll.audit(shared / "data/maps" / name, None, episodes=50)
+    assert (audit.ambiguity, audit.symmetry.found, audit.symmetry.complete) == (1, 1, True)
+
+
+def test_the_shelves_periods_lead_the_warehouses_near_symmetries(shared):
+    world = ll.make_world(shared / "data/maps/warehouse-10-20-10-2-1.map", max_shift=15)
+    near = [one.shift for one in ll.audit(world, None, episodes=10).near_symmetries]
+    assert {(0, 3), (11, 0)} <= set(near[:3])
+    assert all(x % 11 == y % 3 == 0 for x, y in near)

@@ -22,7 +22,7 @@ from leadline.worlds.metrics import performance
 from leadline.worlds.parsing import BasePolicy, named_files
 from leadline.worlds.world import World
 
-_MOST_PLACES = 100
+MOST_PLACES = 100
 _SIMULATED = {
     "lock_probability": "lock_rate",
     "mean_lock_time": "mean_lock_time",
@@ -82,7 +82,7 @@ def audit(
             horizon=deployment.horizon,
             method="structural",
             ambiguity=len(ambiguous.shifts),
-            confusable=tuple(map(world.atlas.place_of, dict.fromkeys(confusable)))[:_MOST_PLACES],
+            confusable=tuple(map(world.atlas.place_of, dict.fromkeys(confusable)))[:MOST_PLACES],
             ambiguity_under_policy=len(found.under_policy.shifts),
             minimax_error=minimax_error(deployment, ambiguous),
             value_gap=value_gap(deployment, ambiguous),
@@ -94,7 +94,13 @@ def audit(
             budget=None if steps is None else budget(deployment, steps, int(random.integers(2**63))),
             findings=(),
             _drawing=Drawing(
-                world, world.atlas.cells.nearest(marked), confusable, found.deadlocked, found.slowest, inputs
+                world,
+                world.atlas.cells.nearest(marked),
+                confusable,
+                found.deadlocked,
+                found.slowest,
+                inputs,
+                family.additive,
             ),
             **figures,
         )

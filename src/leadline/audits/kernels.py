@@ -93,17 +93,17 @@ def _differences(
     moves[:, :states], taken[:] = successors[:, :, 0].T, takes[nearest].T
     moves_at, taken_at, rows = moves.ravel(), taken.ravel(), (as_rival * len(sights)).astype(np.uint32)
     for s in range(states):
-        word = 0
+        word = np.int64(0)
         for lane in range(LANES):
             word |= np.int64((sights[rival[s, lane]] != sights[s]) | (rival[s, lane] >= exists)) << lane
         here[s] = word
         for lane in range(LANES if mask & START else 0):
             at_start[s] |= np.int64(rival[s, lane] >= states or abs(start[rival[s, lane]] - start[s]) > 1e-12) << lane
         for a in range(actions):
-            word = 0
+            word = np.int64(0)
             for lane in range(LANES):
                 word |= np.int64(taken_at[rows[a, lane] + rival[s, lane]]) << lane
-            misled[s, a], word = word, 0
+            misled[s, a], word = word, np.int64(0)
             for k in range(outcomes if mask & OF_STEPS else 0):
                 there, paid = successors[s, a, k], rewards[s, a, k]
                 if not chances[s, a, k] or ends[s, a, k]:

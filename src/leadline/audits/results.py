@@ -89,6 +89,7 @@ class Drawing:
     deadlocks: Ints
     slowest: Ints
     inputs: tuple[Path, ...]
+    additive: bool
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

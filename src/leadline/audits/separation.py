@@ -21,8 +21,8 @@ from leadline.worlds.tabulate import typed
 if TYPE_CHECKING:
     from leadline.audits.kernels import Block
 
-_MOST_LISTED = 10
-_SLOW = 2.0  # The mean steps to separation from which two shifts are a near symmetry, if half the states look alike.
+MOST_LISTED = 10
+SLOW = 2.0  # The mean steps to separation from which two shifts are a near symmetry, if half the states look alike.
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,17 +127,17 @@ def _largest_set(pairs: Pairs, chosen: Ints, hidden: Ints) -> Ambiguous:
 
 def _near_symmetries(pairs: Pairs, steps: Floats, alike: Floats) -> tuple[NearSymmetry, ...]:
     """The slowest first, and each pair in its slower direction."""
-    slow, found = np.flatnonzero((steps >= _SLOW) & (alike >= 0.5)), dict[object, NearSymmetry]()
-    for pair in slow[np.argsort(-steps[slow].round(9), kind="stable")][: 2 * _MOST_LISTED].tolist():
+    slow, found = np.flatnonzero((steps >= SLOW) & (alike >= 0.5)), dict[object, NearSymmetry]()
+    for pair in slow[np.argsort(-steps[slow].round(9), kind="stable")][: 2 * MOST_LISTED].tolist():
         found.setdefault(
             min(pair, pairs.mirror(pair)), NearSymmetry(pairs.name(pair), float(steps[pair]), float(alike[pair]))
         )
-    return tuple(found.values())[:_MOST_LISTED]
+    return tuple(found.values())[:MOST_LISTED]
 
 
 def _witnesses(deployment: Deployment, pairs: Pairs, stuck: Ints, states: Ints) -> tuple[Deadlock, ...]:
     members, atlas, tables, witnesses = deployment.family.members, deployment.world.atlas, deployment.shifts, []
-    for pair in stuck[:_MOST_LISTED]:
+    for pair in stuck[:MOST_LISTED]:
         truth, rival, state = pairs.truths[pair], pairs.rivals[pair], states[pair]
         believed = tables.nearest[tables.decode[tables.encode[truth, state], rival]]
         witnesses.append(

@@ -32,6 +32,7 @@ _CHECK_DROP = 3.6  # The check is at the depth where the effective size has fall
 _MISFIT = 3.3  # Standard errors between a window estimate and the model's figure for it.
 _FASTEST_FADING = 0.8  # The model's error is never taken to fade faster than this with depth.
 _WINDOW_GAIN = 6  # A corrected window replaces the model if its variance is this many times smaller.
+_FADED = 0.5
 _BARELY_CHECKED = 2
 _DEPTH_FINDINGS = ("still-moving", "shallow-depth", "short-blocks")
 
@@ -172,7 +173,8 @@ class ModelAnalysis:
                 else "The answer rests on the windows up to that depth, and on the model beyond."
             )
             self._findings.append(Finding("model-misfit", "severe" if alone else "warning", message, remedy))
-        settled = all(
+        # Windows that look flat have not settled if the model finds the state still far from its long run there.
+        settled = forecast.fading[window.depth or 0] <= _FADED and all(
             (choice := self.windows.choices[i]) and choice.wanted <= choice.deepest
             for i in self.windows.moving(members)
         )

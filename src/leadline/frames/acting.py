@@ -6,12 +6,15 @@ progress, and tries a draw from the belief when it stalls. Each stall lengthens 
 held long enough to reach any goal.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from leadline.core.arrays import Floats
 from leadline.core.checks import real_number, whole_number
 from leadline.core.errors import InputError
 from leadline.core.words import quoted
+from leadline.frames.anchors import Anchor
+from leadline.frames.shifts import Shifts
 
 AUTO, LOWEST, BEST, RESAMPLE, SEEK, SAFEST, ASK, ABSTAIN = range(8)
 _PLAIN = {"auto": AUTO, "lowest": LOWEST, "best": BEST}
@@ -68,6 +71,12 @@ def parse_rule(spec: str) -> Rule:
     except ValueError as error:
         raise InputError(f"In --acting {quoted(spec)}, what follows the colon is not a number.", _RULES) from error
     raise InputError(f"--acting cannot be {quoted(spec)}.", _RULES)
+
+
+def suited(rule: Rule, family: Shifts, anchors: Sequence[Anchor], other_evidence: bool) -> Rule:
+    """The default has no need to try other shifts if every anchor reveals the true one anywhere."""
+    plain = anchors and not other_evidence and all(anchor.reveals(family) for anchor in anchors)
+    return Rule(BEST) if rule.kind == AUTO and plain else rule
 
 
 def first_pace(rule: Rule, confidence: float) -> Pace:

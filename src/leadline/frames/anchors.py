@@ -42,6 +42,10 @@ class Anchor(ABC):
     def check(self, family: Shifts) -> None:  # noqa: B027 - most anchors suit any family.
         """Refuse a family that this anchor does not suit."""
 
+    def reveals(self, family: Shifts) -> bool:
+        """Whether its readings give the whole shift in the end, wherever they are taken."""
+        return False
+
 
 def check_rate(rate: float) -> float:
     return real_number(rate, "The rate", least=0, most=1, hint="It is the chance of a reading at each step.")
@@ -155,6 +159,9 @@ class Probe(NumericAnchor):
         per_axis(self.noise, "noise", size)
         per_axis(self.bias, "bias", size)
 
+    def reveals(self, family: Shifts) -> bool:
+        return isinstance(self.axes, slice)
+
     def predict(self, candidates: Candidates, channel: int) -> Floats:
         read = candidates.shifts[:, self.axes]
         return read + self.bias if self._biased else read
@@ -201,6 +208,9 @@ class Coordinate(NumericAnchor):
         if self.weights is not None and len(self.weights) != family.dimension:
             cause = f"There are {len(self.weights)} weights for {family.dimension} axes."
             raise InputError(cause, "Give one weight for each axis.")
+
+    def reveals(self, family: Shifts) -> bool:
+        return family.additive and self.fixed is None and (self.weights is None or bool(self.weights.all()))
 
     def schedule(self, family: Shifts) -> tuple[Floats | None, int]:
         if self.fixed is not None or self.cyclic:

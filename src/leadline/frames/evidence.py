@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from leadline.core.arrays import Floats
 from leadline.core.errors import InputError
-from leadline.frames.anchors import Anchor
+from leadline.frames.anchors import Anchor, Coordinate, Probe
 from leadline.frames.readings import Candidates, Reading
 from leadline.frames.shifts import Shifts
+
+_BUILT_IN = (Probe, Coordinate)  # Their scores need no checking.
 
 
 class Move(NamedTuple):
@@ -113,6 +115,8 @@ class Clue:
     def score(self, shifts: Floats) -> Floats:
         """Each shift's log-likelihood. What is not a number counts as impossible."""
         scores: Any
+        if type(self.source) in _BUILT_IN:
+            return self.source.log_likelihood(self.reading, self.candidates(shifts))  # type: ignore[arg-type,call-arg,return-value]
         if isinstance(self.source, Anchor):
             scores = np.asarray(self.source.log_likelihood(self.reading, self.candidates(shifts)))
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from leadline.core.arrays import Floats
 from leadline.core.checks import Seed, generator, per_axis, real_number
 from leadline.core.errors import InputError
 from leadline.core.files import atomic_write, read_bytes
-from leadline.frames.acting import is_shut
+from leadline.frames.acting import BEST, is_shut
 from leadline.frames.actor import Actor, Guides, Stance
 from leadline.frames.anchors import Anchor, as_anchors
 from leadline.frames.beliefs.base import Belief, Ellipsoid, ShiftSet, Standards, restored_array
@@ -123,12 +124,13 @@ class Localizer:
             # A float32 observation is rounded, and an exact reading must allow for that.
             single = getattr(observation, "dtype", None) == np.float32
             resolution = 2.4e-7 * float(np.abs(point).max()) if single else 0.0
-            move = Move(clock == 0, self._before, None if action is None else np.array(action), reward, bool(ended))
-            usable = bool(np.isfinite(point).all())
+            move, usable = None, math.isfinite(sum(point.tolist()))
+            if self._evidence:
+                move = Move(clock == 0, self._before, None if action is None else np.array(action), reward, bool(ended))
             for clue in self._clues(point.copy(), resolution, reading, move):
                 standing = self._after(standing, clue) if usable else standing._replace(outliers=standing.outliers + 1)
         fed = standing.belief is not self._standing.belief
-        if fed or not self._actor.waits_for_evidence:
+        if self._actor.rule.kind != BEST and (fed or not self._actor.waits_for_evidence):
             self._stance = self._actor.after(self._stance, standing.belief, clock, fed, (self._seed, self._episodes))
         self._standing, self._clock = standing, clock
         if self._evidence or self._actor.overrides:
@@ -213,13 +215,13 @@ class Localizer:
             cause = f"The observation {observation!r} does not have {self.shifts.dimension} numbers."
             raise InputError(cause, "Pass only the part that is shifted, such as the position.") from error
 
-    def _clues(self, point: Floats, resolution: float, given: object, move: Move) -> list[Clue]:
+    def _clues(self, point: Floats, resolution: float, given: object, move: Move | None) -> list[Clue]:
         """The step's own evidence, then the anchors."""
         clues = [
             Clue(self.shifts, source, Reading(None, anchor=index), point, resolution, move)
             for index, source in enumerate(self._evidence)
         ]
-        if isinstance(given, list | tuple) and all(isinstance(one, Reading) for one in given):
+        if isinstance(given, (list, tuple)) and all(isinstance(one, Reading) for one in given):
             readings = list(given)
         elif given is None or isinstance(given, Reading):
             readings = [given] if given else []

@@ -28,14 +28,17 @@ class Reading:
 
     def __post_init__(self) -> None:
         for name in ("value", "covariance", "axis", "anchor"):
-            object.__setattr__(self, name, _plain(getattr(self, name)))
+            if (given := getattr(self, name)) is not None and type(given) is not int:
+                object.__setattr__(self, name, _plain(given))
 
 
 def _plain(value: Any) -> Any:
     """Arrays become tuples, so that a reading can be compared and saved, and no later change to a buffer reaches it."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, (np.ndarray, np.generic)):
+        if value.ndim == 1 and value.dtype.kind == "f":
+            return tuple(value.tolist())
         value = value.tolist()
-    return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(_plain, value)) if isinstance(value, (list, tuple)) else value
 
 
 class Candidates:

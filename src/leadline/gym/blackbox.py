@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from leadline.audits.results import Audit, Deadlock
-from leadline.audits.separation import _MOST_LISTED
+from leadline.audits.separation import MOST_LISTED
 from leadline.audits.verdict import judged
 from leadline.core import limits
 from leadline.core.checks import Seed, generator, whole_number
@@ -25,7 +25,7 @@ from leadline.gym.position import Position, Where
 from leadline.gym.survey import MOST_MAPS, MOST_OFFSETS, Survey, contests_of
 from leadline.gym.wrappers import Realign, Shift
 from leadline.worlds.evidence import KINDS, WorldEvidence
-from leadline.worlds.metrics import FIELDS, _mean, _ratio, _share
+from leadline.worlds.metrics import FIELDS, mean_of, ratio_of, share_of
 
 _HORIZON = 400
 _MORE_STARTS = 10  # Bare resets for each episode. Ambiguity is that of the worst start, which may be a rare one.
@@ -149,18 +149,18 @@ def _figures(records: list[dict[str, float]], oracle: list[float], tries: list[D
     """The means, with their errors under `se`."""
     own = {name: np.array([record.get(name, np.nan) for record in records], float) for name in FIELDS}
     figures = {
-        "lock_probability": _share(~np.isnan(own["lock_time"])),
-        "mean_lock_time": _mean(own["lock_time"]),
-        "false_lock_rate": _share(own["false_lock"] > 0),
-        "anchors_needed": _mean(own["anchors_to_lock"]),
-        "informative_rate": _ratio(own["informed_steps"], own["searching_steps"]),
-        "regret": _mean(oracle - own["return"]),
-        "oracle_return": _mean(np.array(oracle)),
-        "deadlock_share": _share(np.array([one is not None for one in tries])) if tries else (np.nan, np.nan),
+        "lock_probability": share_of(~np.isnan(own["lock_time"])),
+        "mean_lock_time": mean_of(own["lock_time"]),
+        "false_lock_rate": share_of(own["false_lock"] > 0),
+        "anchors_needed": mean_of(own["anchors_to_lock"]),
+        "informative_rate": ratio_of(own["informed_steps"], own["searching_steps"]),
+        "regret": mean_of(oracle - own["return"]),
+        "oracle_return": mean_of(np.array(oracle)),
+        "deadlock_share": share_of(np.array([one is not None for one in tries])) if tries else (np.nan, np.nan),
     }
     return {name: known(value) for name, (value, _) in figures.items()} | {
         "se": {name: known(error) for name, (_, error) in figures.items()},
-        "deadlocks": tuple(dict.fromkeys(filter(None, tries)))[:_MOST_LISTED],
+        "deadlocks": tuple(dict.fromkeys(filter(None, tries)))[:MOST_LISTED],
     }
 
 

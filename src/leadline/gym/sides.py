@@ -62,6 +62,7 @@ class Realigner:
         self._subtracts = family.additive and family.period is None and self.target.is_free(self.source)
         self._subtracts &= localizer._actor.waits_for_evidence and not localizer._evidence
         self._ask = ask if localizer._actor.rule.kind == ASK else None
+        self._as_given = family.commands == "world" and not (localizer._actor.overrides or self._ask)
         self._sent: Any = None
         self._episode: object = None
         self._standing: object = None
@@ -69,6 +70,9 @@ class Realigner:
         self._extra: dict[str, Any] = {}
 
     def action(self, action: Any) -> Any:
+        if self._as_given:
+            self._sent = action
+            return action
         self._sent = self.localizer.command(action)
         if self._ask is not None and self.localizer.gated:
             self._ask()

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from leadline.audits.audit import _MOST_PLACES
+from leadline.audits.audit import MOST_PLACES
 from leadline.audits.pairs import plain
 from leadline.audits.results import NearSymmetry
-from leadline.audits.separation import _MOST_LISTED, _SLOW
+from leadline.audits.separation import MOST_LISTED, SLOW
 from leadline.core import limits
 from leadline.core.arrays import Bools, Floats, Ints
 from leadline.frames.localizer import Localizer
@@ -100,7 +100,7 @@ class Survey:
         places = [plain(self._family.decode(self._rivals[pair], one)) for pair, one in zip(pairs, seen, strict=True)]
         return {
             "ambiguity": len(pairs),
-            "confusable": tuple(places[:_MOST_PLACES]) if len(pairs) > 1 else (),
+            "confusable": tuple(places[:MOST_PLACES]) if len(pairs) > 1 else (),
             "ambiguity_under_policy": max(len(self._largest_set(np.isinf(followed))[1]), len(pairs)),
             "near_symmetries": self._near_symmetries(told, steps),
         }
@@ -137,11 +137,11 @@ class Survey:
             told[node] |= told[own]
         alike, reached = 1 - told[list(self._looks)].mean(axis=0), np.isfinite(steps)
         means = np.where(reached, steps, 0).sum(axis=1) / np.maximum(reached.sum(axis=1), 1)
-        slow, found = np.flatnonzero((means >= _SLOW) & (alike >= 0.5)), dict[object, NearSymmetry]()
-        for pair in slow[np.argsort(-means[slow], kind="stable")][: 2 * _MOST_LISTED]:
+        slow, found = np.flatnonzero((means >= SLOW) & (alike >= 0.5)), dict[object, NearSymmetry]()
+        for pair in slow[np.argsort(-means[slow], kind="stable")][: 2 * MOST_LISTED]:
             name = self._name(self._truths[pair], self._rivals[pair])
             found.setdefault(name, NearSymmetry(name, float(means[pair]), float(alike[pair])))
-        return tuple(found.values())[:_MOST_LISTED]
+        return tuple(found.values())[:MOST_LISTED]
 
     def _name(self, truth: Floats, rival: Floats) -> tuple[float, ...]:
         """The same for a pair in either order."""

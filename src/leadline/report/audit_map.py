@@ -83,7 +83,7 @@ def _goals(world: World) -> Ints:
 def _arrows(audit: Audit, drawing: Drawing) -> dict[str, tuple[int, int]]:
     """For the slowest near symmetries, two states that far apart, where both are slowest to resolve."""
     world, arrows = drawing.world, dict[str, tuple[int, int]]()
-    if len(world.shape) != 2 or not world.shifts.additive or len(world.shifts) != audit.shifts:
+    if len(world.shape) != 2 or not drawing.additive:
         return arrows
     free = np.ones(len(world.cells), bool)
     for near in audit.near_symmetries[:_MOST_ARROWS]:

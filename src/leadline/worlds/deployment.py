@@ -162,7 +162,7 @@ def deploy(
         policy_table(policy, world),
         mask,
         acting,
-        rule,
+        rules.suited(rule, family, anchors, bool(mask)),
         horizon,
         delta,
         dynamics_tables(world),

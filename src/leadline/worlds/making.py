@@ -79,6 +79,8 @@ def _blueprint(source: Any, cell_size: float | None) -> tuple[str, FloorPlan | T
         return Path(source).name, read_world(Path(source), cell_size), None
     if cell_size is not None and not (is_text and str(source).endswith((".yaml", ".yml"))):
         raise InputError("--cell-size is for ROS maps.", "Leave it out.")
+    if is_text and str(source).startswith("gym:"):
+        raise InputError("gym:ID is for the command line.", "From Python, give gymnasium.make(ID) itself.")
     if is_text:
         return _built_in(os.fspath(source))
     if not has_table(source):

@@ -75,29 +75,29 @@ def performance(records: Floats, controller: str, reward_by_step: Floats) -> Per
     """`records[episode, controller, field]` holds NaN for a time that never came."""
     own = dict(zip(FIELDS, records[:, CONTROLLERS.index(controller)].T, strict=True))
     returns = own["return"]
-    squares = _mean((returns - returns.mean()) ** 2)
+    squares = mean_of((returns - returns.mean()) ** 2)
     unbiased = len(returns) / (len(returns) - 1) if len(returns) > 1 else math.nan
     figures = {
-        "mean_return": _mean(returns),
-        "regret": _mean(records[:, CONTROLLERS.index("oracle"), 0] - returns),
+        "mean_return": mean_of(returns),
+        "regret": mean_of(records[:, CONTROLLERS.index("oracle"), 0] - returns),
         "return_variance": (squares[0] * unbiased, squares[1] * unbiased),
         "cvar_05": cvar(returns, 0.05),
         "cvar_10": cvar(returns, 0.1),
-        "absolute_error": _mean(own["absolute_error"]),
-        "orbit_error": _mean(own["orbit_error"]),
-        "hit_rate": _share(~np.isnan(own["first_hit_time"])),
-        "mean_first_hit_time": _mean(own["first_hit_time"]),
-        "settle_rate": _share(~np.isnan(own["settling_time"])),
-        "mean_settling_time": _mean(own["settling_time"]),
+        "absolute_error": mean_of(own["absolute_error"]),
+        "orbit_error": mean_of(own["orbit_error"]),
+        "hit_rate": share_of(~np.isnan(own["first_hit_time"])),
+        "mean_first_hit_time": mean_of(own["first_hit_time"]),
+        "settle_rate": share_of(~np.isnan(own["settling_time"])),
+        "mean_settling_time": mean_of(own["settling_time"]),
     }
     if controller in ("localizer", "no_anchors"):
-        figures["lock_rate"] = _share(~np.isnan(own["lock_time"]))
-        figures["false_lock_rate"] = _share(own["false_lock"] > 0)
-        figures["mean_lock_time"] = _mean(own["lock_time"])
-        figures["mean_anchors_to_lock"] = _mean(own["anchors_to_lock"])
-        figures["informative_rate"] = _ratio(own["informed_steps"], own["searching_steps"])
-        figures["unsure_steps"] = _mean(own["unsure_steps"])
-        figures["likelihood_gap"] = _ratio(own["gap_sum"], own["gap_count"])
+        figures["lock_rate"] = share_of(~np.isnan(own["lock_time"]))
+        figures["false_lock_rate"] = share_of(own["false_lock"] > 0)
+        figures["mean_lock_time"] = mean_of(own["lock_time"])
+        figures["mean_anchors_to_lock"] = mean_of(own["anchors_to_lock"])
+        figures["informative_rate"] = ratio_of(own["informed_steps"], own["searching_steps"])
+        figures["unsure_steps"] = mean_of(own["unsure_steps"])
+        figures["likelihood_gap"] = ratio_of(own["gap_sum"], own["gap_count"])
     values = {name: known(value) for name, (value, _) in figures.items()}
     errors = {name: known(error) for name, (_, error) in figures.items()}
     return Performance(**values, se=errors, reward_by_step=tuple(reward_by_step.tolist()))  # type: ignore[arg-type]
@@ -106,25 +106,25 @@ def performance(records: Floats, controller: str, reward_by_step: Floats) -> Per
 def cvar(returns: Floats, share: float) -> Figure:
     """The mean of the lowest `share`, with a fractional weight on the sample at its edge."""
     edge = np.sort(returns)[math.ceil(share * len(returns)) - 1]
-    value, error = _mean(edge - np.maximum(edge - returns, 0) / share)
+    value, error = mean_of(edge - np.maximum(edge - returns, 0) / share)
     return value, error if share * len(returns) >= FEWEST_IN_TAIL else math.nan
 
 
-def _mean(values: Floats) -> Figure:
+def mean_of(values: Floats) -> Figure:
     """Of the values that are not NaN: an episode in which something never happens is left out, not counted as late."""
     values = values[~np.isnan(values)]
     mean = float(values.mean()) if len(values) else math.nan
     return mean, float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.nan
 
 
-def _share(happened: Bools) -> Figure:
+def share_of(happened: Bools) -> Figure:
     """The error is taken as if one more episode had gone each way, so that it is never 0."""
     padded = (happened.sum() + 1) / (len(happened) + 2)
     return float(happened.mean()), math.sqrt(padded * (1 - padded) / len(happened))
 
 
-def _ratio(totals: Floats, counts: Floats) -> Figure:
+def ratio_of(totals: Floats, counts: Floats) -> Figure:
     if not counts.any():
         return math.nan, math.nan
     ratio = float(totals.sum() / counts.sum())
-    return ratio, _mean((totals - ratio * counts) / counts.mean())[1]
+    return ratio, mean_of((totals - ratio * counts) / counts.mean())[1]
