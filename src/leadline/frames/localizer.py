@@ -12,16 +12,21 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import chdtrc
 
+from leadline.core import limits
 from leadline.core.arrays import Floats
-from leadline.core.checks import Seed, generator, per_axis, real_number
+from leadline.core.checks import Seed, generator, per_axis, real_number, whole_number
 from leadline.core.errors import InputError
 from leadline.core.files import atomic_write, read_bytes
+from leadline.core.findings import Finding
+from leadline.core.schema import known
 from leadline.frames.acting import BEST, is_shut
 from leadline.frames.actor import Actor, Guides, Stance
-from leadline.frames.anchors import Anchor, as_anchors
+from leadline.frames.anchors import Anchor, NumericAnchor, as_anchors
 from leadline.frames.beliefs.base import Belief, Ellipsoid, ShiftSet, Standards, restored_array
 from leadline.frames.beliefs.choice import BeliefKind, prior_belief
+from leadline.frames.check import Check, misfit_finding
 from leadline.frames.evidence import Clue, Evidence, Move, as_evidence
 from leadline.frames.readings import Reading
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
@@ -37,6 +42,7 @@ class _Standing(NamedTuple):
     rival: Belief | None = None
     contradicted: bool = False
     outliers: int = 0
+    check: Check = Check()
 
 
 class Localizer:
@@ -57,6 +63,10 @@ class Localizer:
             to undo. `"seek"`, `"prelude:STEPS"` and `"gate:safest|ask|abstain:CONFIDENCE"` may overrule the policy.
         world: For the rules that plan their own moves: `seek`, `prelude` and `gate:safest`.
         idle: For `gate:abstain`, the action that does nothing. By default the world's.
+        outlier_rate: The share of readings that are wild, and have nothing to do with the state.
+        jump_rate: The chance, at each step, that the shift changes to any other.
+        drift: `"auto"` if a continuous shift may wander. How fast it does is then learned.
+        max_delay: The most steps by which a `Reading` may be late.
         belief: `"elimination"` or `"weights"` for a finite family; `"gaussian"`, `"grid"` or `"particles"` for
             continuous offsets. By default the one that suits.
         delta: The chance that `region` may miss the true shift.
@@ -76,6 +86,10 @@ class Localizer:
         acting: str = "auto",
         world: Guides | None = None,
         idle: Any = None,
+        outlier_rate: float = 0.0,
+        jump_rate: float = 0.0,
+        drift: Literal["none", "auto"] = "none",
+        max_delay: int = 0,
         belief: BeliefKind = "auto",
         delta: float = 0.05,
         tolerance: ArrayLike | None = None,
@@ -87,7 +101,13 @@ class Localizer:
         self._evidence = as_evidence(evidence)
         bearable = shifts.sd / 5 if isinstance(shifts, ContinuousOffsets) else np.ones(shifts.dimension)
         bearable = bearable if tolerance is None else per_axis(tolerance, "tolerance", shifts.dimension, least=1e-100)
-        standards = Standards(real_number(delta, "delta", above=0, below=1), bearable)
+        self._standards = standards = Standards(
+            real_number(delta, "delta", above=0, below=1),
+            bearable,
+            real_number(outlier_rate, "outlier_rate", least=0, below=1),
+            real_number(jump_rate, "jump_rate", least=0, below=1),
+        )
+        self._max_delay, self._drift = whole_number(max_delay, "max_delay", 0, limits.DELAY), drift
         self._seed = int(generator(rng).integers(2**32))
         self._prior = prior_belief(belief, shifts, self._anchors, self._evidence, standards, prior, size, self._seed)
         self._actor = Actor(acting, shifts, self._anchors, self._evidence, world, idle)
@@ -98,6 +118,7 @@ class Localizer:
         """Forget the shift. Call this when an episode starts."""
         self._standing, self._episode = _Standing(self._prior), object()
         self._before: Floats | None = None
+        self._recent: tuple[Floats, ...] = ()
         self._stance, self._episodes, self._clock = self._first_stance, self._episodes + (self._clock >= 0), -1
 
     def step(
@@ -120,19 +141,26 @@ class Localizer:
         """
         point = self._point(observation)
         standing, clock = self._standing, self._clock + 1
+        if self._prior.ages:
+            seen, rival = point.copy(), standing.rival
+            standing = _Standing(standing.belief.aged(seen), rival and rival.aged(seen), *standing[2:])
+        aged = standing.belief
         if reading is not None or self._evidence:
             # A float32 observation is rounded, and an exact reading must allow for that.
             single = getattr(observation, "dtype", None) == np.float32
             resolution = 2.4e-7 * float(np.abs(point).max()) if single else 0.0
-            move, usable = None, math.isfinite(sum(point.tolist()))
+            move = None
             if self._evidence:
                 move = Move(clock == 0, self._before, None if action is None else np.array(action), reward, bool(ended))
             for clue in self._clues(point.copy(), resolution, reading, move):
+                usable = math.isfinite(sum(clue.observation.tolist()))
                 standing = self._after(standing, clue) if usable else standing._replace(outliers=standing.outliers + 1)
-        fed = standing.belief is not self._standing.belief
+        fed = standing.belief is not aged
         if self._actor.rule.kind != BEST and (fed or not self._actor.waits_for_evidence):
             self._stance = self._actor.after(self._stance, standing.belief, clock, fed, (self._seed, self._episodes))
         self._standing, self._clock = standing, clock
+        if self._max_delay:
+            self._recent = (point.copy(), *self._recent[: self._max_delay - 1])
         if self._evidence or self._actor.overrides:
             self._before = point.copy() if np.isfinite(point).all() else None
         return self.shifts.decode(self._held, point)
@@ -168,7 +196,7 @@ class Localizer:
     @property
     def status(self) -> Status:
         """`locked` once `region` is one shift or within the tolerance; `contradicted` while evidence disagrees."""
-        if self._standing.contradicted:
+        if self._standing.contradicted or self._standing.check.alarm:
             return "contradicted"
         return "locked" if self._standing.belief.locked else "searching"
 
@@ -178,7 +206,7 @@ class Localizer:
 
         It is 0 while the status is `contradicted`.
         """
-        return 0.0 if self._standing.contradicted else self._standing.belief.confidence
+        return 0.0 if self.status == "contradicted" else self._standing.belief.confidence
 
     @property
     def region(self) -> ShiftSet | Ellipsoid:
@@ -198,6 +226,18 @@ class Localizer:
     def outliers(self) -> int:
         """How many pieces of evidence in this episode did not fit when they came."""
         return self._standing.outliers
+
+    @property
+    def undetermined(self) -> tuple[str, ...]:
+        """The names of the parts of a continuous shift that the evidence so far leaves open."""
+        return self._standing.belief.undetermined
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """`model-does-not-fit`, once the running check has fired in this episode. Its remedy names a richer model."""
+        if not self._standing.check.alarm:
+            return ()
+        return (misfit_finding(self._standing.check, self.outliers, self.shifts.richer),)
 
     @property
     def belief(self) -> str:
@@ -235,17 +275,39 @@ class Localizer:
             if reading.anchor not in range(len(self._anchors)):
                 cause = f"A reading is from anchor {reading.anchor!r}, and the localizer has {len(self._anchors)}."
                 raise InputError(cause, "Give the anchors to Localizer; they count from 0.")
-            clues.append(Clue(self.shifts, self._anchors[reading.anchor], reading, point, resolution))
+            seen = self._seen_before(point, reading.delay) if reading.delay else point
+            clues.append(Clue(self.shifts, self._anchors[reading.anchor], reading, seen, resolution))
         return clues
+
+    def _seen_before(self, point: Floats, delay: float) -> Floats:
+        """The observation so many steps ago. One from before the episode is NaN, so that its reading is dropped."""
+        hint = "Give the localizer a max_delay of at least that."
+        delay = real_number(delay, "A reading's delay", least=0, most=self._max_delay, hint=hint)
+        if delay > len(self._recent):
+            return point * np.nan
+        later, earlier = ((point, *self._recent)[end(delay)] for end in (math.floor, math.ceil))
+        return self.shifts.between(later, earlier, delay % 1)
 
     def _after(self, standing: _Standing, clue: Clue) -> _Standing:
         belief, rival = standing.belief.updated(clue), standing.rival and standing.rival.updated(clue)
+        check = self._checked(standing.check, belief, clue)
         if belief is not None:
-            return _Standing(belief, rival, rival is not None, standing.outliers)
+            return _Standing(belief, rival, rival is not None, standing.outliers, check)
         if rival is not None:
-            return _Standing(rival, outliers=standing.outliers)
+            return _Standing(rival, outliers=standing.outliers, check=check)
         fresh = None if standing.belief is self._prior else self._prior.updated(clue)
-        return _Standing(standing.belief, fresh or standing.rival, True, standing.outliers + 1)
+        return _Standing(standing.belief, fresh or standing.rival, True, standing.outliers + 1, check)
+
+    def _checked(self, check: Check, belief: Belief | None, clue: Clue) -> Check:
+        """Evidence without a known noise counts only when it is impossible."""
+        numeric, faults = isinstance(clue.source, NumericAnchor), self._standards.outlier_rate
+        if belief is None:
+            return check.after(0.0, faults)
+        if not numeric:
+            return check if clue.move else check.after(1.0, faults)
+        misfit = -2 * float(clue.score(belief.estimate[None])[0]) if belief.misfit is None else belief.misfit
+        entries = len(clue.reading.value) if isinstance(clue.reading.value, tuple) else 1
+        return check.after(float(chdtrc(entries, max(misfit, 0.0))), faults)
 
     def to_dict(self) -> dict[str, Any]:
         """The episode so far, in plain lists and numbers. `restore` takes it."""
@@ -257,6 +319,8 @@ class Localizer:
             "contradicted": self._standing.contradicted,
             "outliers": self._standing.outliers,
             "last_observation": None if self._before is None else self._before.tolist(),
+            "check": list(self._standing.check),
+            "recent": [[known(entry) for entry in point.tolist()] for point in self._recent],
             "stance": self._stance.saved(),
             "clock": [self._seed, self._episodes, self._clock],
         }
@@ -291,14 +355,17 @@ class Localizer:
             rival = state["rival"] and self._prior.restored(state["rival"], read_clue)
             last = state["last_observation"]
             before = None if last is None else restored_array(last, (self.shifts.dimension,))
-            standing = _Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]))
+            worth, readings, alarm = state["check"]
+            check = Check(tuple(restored_array(worth, (len(Check().worth),)).tolist()), int(readings), bool(alarm))
+            standing = _Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]), check)
+            recent = tuple(restored_array(one, (self.shifts.dimension,), finite=False) for one in state["recent"])
             stance, (seed, episodes, clock) = Stance.restored(state["stance"], belief), map(int, state["clock"])
         except InputError:
             raise
         except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
             raise InputError(f"{name} is not a localizer's state ({type(error).__name__}: {error}).", remedy) from error
         self._standing, self._before, self._stance = standing, before, stance
-        self._seed, self._episodes, self._clock = seed, episodes, clock
+        self._seed, self._episodes, self._clock, self._recent = seed, episodes, clock, recent
 
     def _model(self) -> dict[str, Any]:
         """Enough about the model to notice that a saved state belongs to another."""

@@ -19,15 +19,17 @@ class Reading:
         covariance: This reading's own noise, in place of the anchor's: a variance, one for each entry, or a matrix.
         axis: Which coordinate was read, if the anchor has a choice.
         anchor: Which of the localizer's anchors it came from, counted from 0.
+        delay: How many steps ago it was taken. A fraction lies between two observations.
     """
 
     value: Any
     covariance: Any = None
     axis: int | None = None
     anchor: int = 0
+    delay: float = 0
 
     def __post_init__(self) -> None:
-        for name in ("value", "covariance", "axis", "anchor"):
+        for name in ("value", "covariance", "axis", "anchor", "delay"):
             if (given := getattr(self, name)) is not None and type(given) is not int:
                 object.__setattr__(self, name, _plain(given))
 

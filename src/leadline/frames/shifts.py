@@ -23,7 +23,8 @@ class Shifts(ABC):
     """A family of shifts on states of `dimension` numbers.
 
     `period` holds each axis's period, 0 where it does not wrap, or is None if none does. A family that is `additive`
-    has offsets as its shifts. With `commands` in the sensor's frame, the shift acts on actions too.
+    has offsets as its shifts. With `commands` in the sensor's frame, the shift acts on actions too. `richer` says
+    what to try if the family does not fit.
     """
 
     dimension: int
@@ -31,6 +32,7 @@ class Shifts(ABC):
     additive = False
     integral = False
     commands: Commands = "world"
+    richer = "The true shift may be outside this family, or may not be constant: widen it, or give jump_rate."
 
     @abstractmethod
     def encode(self, shift: Floats, state: Floats) -> Floats:
@@ -55,6 +57,10 @@ class Shifts(ABC):
     @abstractmethod
     def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """A box that holds every observation of the states in a box."""
+
+    def between(self, first: Floats, second: Floats, share: float) -> Floats:
+        """The observation that lies this share of the way from the first to the second."""
+        return first + share * wrapped(second - first, self.period)
 
     def command(self, shift: Floats, action: Any) -> Any:
         """What to send so that the action happens."""
@@ -155,6 +161,8 @@ class ContinuousOffsets(_Additive):
         period: The length at which each axis wraps around, such as 360 for a heading; 0 for one that does not. Such an
             axis needs a range of one whole period. Its states then lie in that range too.
     """
+
+    richer = "Widen the offsets' range if it has one. If the frame is turned, use a rigid shift; if it wanders, drift."
 
     def __init__(
         self,

@@ -61,6 +61,7 @@ class Realigner:
         self.target = Position(target, family.dimension, self.source.where)
         self._subtracts = family.additive and family.period is None and self.target.is_free(self.source)
         self._subtracts &= localizer._actor.waits_for_evidence and not localizer._evidence
+        self._subtracts &= not (localizer._prior.ages or localizer._max_delay)
         self._ask = ask if localizer._actor.rule.kind == ASK else None
         self._as_given = family.commands == "world" and not (localizer._actor.overrides or self._ask)
         self._sent: Any = None

@@ -53,10 +53,15 @@ class Ellipsoid:
 
 @dataclass(frozen=True)
 class Standards:
-    """A region may miss the truth with probability `delta`. `tolerance` has the error to bear on each axis."""
+    """A region may miss the truth with probability `delta`. `tolerance` has the error to bear on each axis.
+
+    A reading is wild with the chance `outlier_rate`, and the shift is drawn anew at a step with the chance `jump_rate`.
+    """
 
     delta: float
     tolerance: Floats
+    outlier_rate: float = 0.0
+    jump_rate: float = 0.0
 
     def errors(self, differences: Floats) -> Floats:
         """The length of each difference, in tolerances."""
@@ -71,12 +76,24 @@ class Standards:
 class Belief(ABC):
     """`estimate` is the best shift. It is held until the evidence prefers another.
 
-    A belief `can_stall` unless its evidence is as telling in one place as in another.
+    A belief `can_stall` unless its evidence is as telling in one place as in another. One that `ages` must be told of
+    every step. `misfit` is the χ² of the reading that made it, if that is at hand.
     """
 
     kind: str
     estimate: Floats
     can_stall = True
+    ages = False
+    misfit: float | None = None
+
+    def aged(self, observation: Floats) -> Belief:
+        """The belief one step later, before that step's evidence."""
+        return self
+
+    @property
+    def undetermined(self) -> tuple[str, ...]:
+        """The parts of the shift that the evidence so far leaves open."""
+        return ()
 
     @abstractmethod
     def updated(self, clue: Clue) -> Belief | None:

@@ -60,7 +60,9 @@ class Weights(Belief):
         if not best > (score.max() if clue.peak is None else clue.peak) - MISFIT:
             return None
         evidence -= best
-        return type(self)(self.family, self.standards, self.log_prior, evidence, self.held)
+        after = type(self)(self.family, self.standards, self.log_prior, evidence, self.held)
+        after.misfit = -2 * float(score[after.held])
+        return after
 
     @cached_property
     def inside(self) -> Bools:

@@ -1,0 +1,41 @@
+"""A running check that the model fits, which raises a false alarm in at most 1% of episodes, however long they are.
+
+Under the model each reading's p-value is uniform or larger. A bet κ·p^(κ−1) on it then has a mean of at most 1, and so
+has any product of such bets. The check starts new bets at reading n with the stake 1/(n(n + 1)), so that a fault is
+noticed even after a long good run. The stakes sum to 1, so by Ville's inequality their worth ever reaches 100 with
+probability at most 1%.
+"""
+
+from typing import NamedTuple
+
+from leadline.core.findings import Finding
+
+_BETS = (0.2, 0.5, 0.8)
+_ALARM = 100.0
+_LEAST_P = 0.01  # No single reading counts for more than this, so one wild value raises no alarm.
+
+
+class Check(NamedTuple):
+    """The `worth` of each kind of bet after so many `readings`. Once raised, the `alarm` stays for the episode."""
+
+    worth: tuple[float, ...] = (0.0,) * len(_BETS)
+    readings: int = 0
+    alarm: bool = False
+
+    def after(self, p_value: float, faults: float) -> "Check":
+        """`faults` is the share of readings that the model itself expects not to fit."""
+        if self.alarm:
+            return self
+        p, count = min(max(p_value + faults, _LEAST_P), 1.0), self.readings + 1
+        stake = 1 / (count * (count + 1) * len(_BETS))
+        worth = tuple([(own + stake) * bet * p ** (bet - 1) for own, bet in zip(self.worth, _BETS, strict=True)])
+        return Check(worth, count, sum(worth) >= _ALARM)
+
+
+def misfit_finding(check: Check, outliers: int, richer: str) -> Finding:
+    """A few wild readings among good ones call for another remedy than many that are off."""
+    message = (
+        f"The model does not fit: after {check.readings:,} readings they were farther from it than their noise allows."
+    )
+    wild = " If a few readings are simply wrong, give outlier_rate." if outliers else ""
+    return Finding("model-does-not-fit", "severe", message, f"{richer} Check that the noise is not understated.{wild}")

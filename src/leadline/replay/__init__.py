@@ -1,0 +1,1 @@
+"""Recorded trajectories and offline data, fed through `frames`."""

@@ -1,0 +1,51 @@
+"""A recorded run as arrays, and what replaying it through a `Localizer` gives."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from leadline.core.arrays import Floats, Ints
+from leadline.core.findings import Finding
+
+ShiftKind = Literal["offset", "rigid", "similarity", "affine"]
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Poses in time order, and readings in time order. Everything is finite.
+
+    Attributes:
+        poses: A row for each: `space` coordinates, then perhaps a heading, in radians or as a quaternion (x, y, z, w).
+        at: When each reading was taken, as a row of `poses`. A fraction lies between two rows.
+        values: A row for each reading: a position, or one range.
+        noise: Each reading's standard deviation.
+        beacons: For ranges, a position in each row; `beacon_of` has each reading's row.
+    """
+
+    space: int
+    poses: Floats
+    at: Floats
+    values: Floats
+    noise: Floats
+    beacons: Floats | None = None
+    beacon_of: Ints | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """The corrected `poses`, in the same form, with each position's covariance: infinite while it is unknown.
+
+    Attributes:
+        matrix: With `offset`, the final correction: true position = matrix @ observed position + offset.
+        undetermined: The parts of the final shift that the readings leave open.
+        range_scale: What ranges read for each unit of true distance, if there are ranges.
+        outliers: How many readings did not fit.
+    """
+
+    poses: Floats
+    covariances: Floats
+    matrix: Floats
+    offset: Floats
+    undetermined: tuple[str, ...]
+    range_scale: float | None
+    outliers: int
+    findings: tuple[Finding, ...]
