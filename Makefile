@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv-peers
 
-.PHONY: demo test check install bench bench-windows bench-frames bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan lock
+.PHONY: demo test check install bench bench-windows bench-frames bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan bench-no-anchors lock
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -40,6 +40,9 @@ bench-frames-accuracy: $(READY)
 	$(BIN)/python benchmarks/acting.py
 	$(BIN)/python benchmarks/frames_accuracy.py
 	$(BIN)/python examples/pointmaze.py
+
+bench-no-anchors: $(READY)
+	$(BIN)/python benchmarks/no_anchors.py
 
 bench-accuracy: $(READY)
 	$(BIN)/python benchmarks/accuracy.py

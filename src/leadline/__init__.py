@@ -33,7 +33,12 @@ if TYPE_CHECKING:
     from leadline.frames.maps import Maps
     from leadline.frames.readings import Candidates, Reading
     from leadline.frames.shifts import ContinuousOffsets, Offsets
+    from leadline.frames.terms.contact import Contact
+    from leadline.frames.terms.outcomes import Ending, Reward
+    from leadline.frames.terms.prior import Prior
+    from leadline.frames.terms.space import FreeSpace
     from leadline.logs.log import Log, read_log
+    from leadline.replay.episodes import read_episodes
     from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
     from leadline.worlds.world import World
@@ -43,13 +48,16 @@ __all__ = [
     "Anchor",
     "Audit",
     "Candidates",
+    "Contact",
     "ContinuousOffsets",
     "Contrast",
     "Coordinate",
+    "Ending",
     "Estimate",
     "Evaluation",
     "Evidence",
     "Finding",
+    "FreeSpace",
     "InputError",
     "Interval",
     "Landmarks",
@@ -61,9 +69,11 @@ __all__ = [
     "Offsets",
     "Placement",
     "Plan",
+    "Prior",
     "Probe",
     "Projection",
     "Reading",
+    "Reward",
     "Rollout",
     "Transition",
     "Truth",
@@ -74,6 +84,7 @@ __all__ = [
     "make_world",
     "place",
     "plan",
+    "read_episodes",
     "read_log",
     "rollout",
     "simulate",
@@ -101,7 +112,12 @@ _HOMES = {
     "frames.maps": ("Maps",),
     "frames.readings": ("Candidates", "Reading"),
     "frames.shifts": ("ContinuousOffsets", "Offsets"),
+    "frames.terms.contact": ("Contact",),
+    "frames.terms.outcomes": ("Ending", "Reward"),
+    "frames.terms.prior": ("Prior",),
+    "frames.terms.space": ("FreeSpace",),
     "logs.log": ("Log", "read_log"),
+    "replay.episodes": ("read_episodes",),
     "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),
     "worlds.world": ("World",),

@@ -30,6 +30,7 @@ from leadline.frames.check import Check, misfit_finding
 from leadline.frames.evidence import Clue, Evidence, Move, as_evidence
 from leadline.frames.readings import Reading
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
+from leadline.frames.trail import Trail
 
 Status = Literal["searching", "locked", "contradicted"]
 _FORMAT = "leadline-localizer/1"
@@ -118,6 +119,7 @@ class Localizer:
         """Forget the shift. Call this when an episode starts."""
         self._standing, self._episode = _Standing(self._prior), object()
         self._before: Floats | None = None
+        self._trail = Trail(self._evidence)
         self._recent: tuple[Floats, ...] = ()
         self._stance, self._episodes, self._clock = self._first_stance, self._episodes + (self._clock >= 0), -1
 
@@ -129,6 +131,7 @@ class Localizer:
         action: object = None,
         reward: float | None = None,
         ended: bool = False,
+        context: object = None,
     ) -> Floats:
         """Take in one step's evidence, and return the corrected state.
 
@@ -138,6 +141,7 @@ class Localizer:
             action: The command that was sent since the last step. Only some `evidence` needs it.
             reward: What that command earned; likewise.
             ended: Whether it ended the episode, other than by running out of time; likewise.
+            context: What else was observed, as an array or a dict of arrays; likewise.
         """
         point = self._point(observation)
         standing, clock = self._standing, self._clock + 1
@@ -151,17 +155,19 @@ class Localizer:
             resolution = 2.4e-7 * float(np.abs(point).max()) if single else 0.0
             move = None
             if self._evidence:
-                move = Move(clock == 0, self._before, None if action is None else np.array(action), reward, bool(ended))
-            for clue in self._clues(point.copy(), resolution, reading, move):
+                move = self._trail.move(clock == 0, self._before, action, reward, ended, context)
+            clues = self._clues(point.copy(), resolution, reading, move)
+            for clue in self._trail.fresh(clues, self._prior.estimate) if move else clues:
                 usable = math.isfinite(sum(clue.observation.tolist()))
                 standing = self._after(standing, clue) if usable else standing._replace(outliers=standing.outliers + 1)
-        fed = standing.belief is not aged
+        fed = standing.belief is not aged or self._trail.repeats
         if self._actor.rule.kind != BEST and (fed or not self._actor.waits_for_evidence):
             self._stance = self._actor.after(self._stance, standing.belief, clock, fed, (self._seed, self._episodes))
         self._standing, self._clock = standing, clock
         if self._max_delay:
             self._recent = (point.copy(), *self._recent[: self._max_delay - 1])
         if self._evidence or self._actor.overrides:
+            self._trail.advance()
             self._before = point.copy() if np.isfinite(point).all() else None
         return self.shifts.decode(self._held, point)
 
@@ -321,6 +327,7 @@ class Localizer:
             "last_observation": None if self._before is None else self._before.tolist(),
             "check": list(self._standing.check),
             "recent": [[known(entry) for entry in point.tolist()] for point in self._recent],
+            "trail": self._trail.saved(),
             "stance": self._stance.saved(),
             "clock": [self._seed, self._episodes, self._clock],
         }
@@ -359,12 +366,13 @@ class Localizer:
             check = Check(tuple(restored_array(worth, (len(Check().worth),)).tolist()), int(readings), bool(alarm))
             standing = _Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]), check)
             recent = tuple(restored_array(one, (self.shifts.dimension,), finite=False) for one in state["recent"])
+            trail = Trail.restored(state.get("trail"), self._evidence, self.shifts.dimension)
             stance, (seed, episodes, clock) = Stance.restored(state["stance"], belief), map(int, state["clock"])
         except InputError:
             raise
         except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
             raise InputError(f"{name} is not a localizer's state ({type(error).__name__}: {error}).", remedy) from error
-        self._standing, self._before, self._stance = standing, before, stance
+        self._standing, self._before, self._stance, self._trail = standing, before, stance, trail
         self._seed, self._episodes, self._clock, self._recent = seed, episodes, clock, recent
 
     def _model(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from leadline.core.arrays import Floats
 from leadline.frames.beliefs.base import TIE, Belief
 from leadline.frames.beliefs.finite import Weights
+from leadline.frames.evidence import copied_numbers
 from leadline.frames.shifts import wrapped
 from leadline.gym.position import Position
 from leadline.gym.sides import ANCHOR
@@ -37,6 +38,7 @@ class Visit(NamedTuple):
     action: Any
     reward: float
     ended: bool
+    context: Any = None
 
 
 def play(env: Env, policy: Policy, seed: int, horizon: int) -> Iterator[Moment]:
@@ -54,7 +56,9 @@ def play(env: Env, policy: Policy, seed: int, horizon: int) -> Iterator[Moment]:
 def visit_of(moment: Moment, position: Position) -> Visit:
     state = position.read(moment.observation).astype(np.float64)
     action = moment.action.copy() if isinstance(moment.action, np.ndarray) else moment.action
-    return Visit(key_of(moment.observation), state, action, moment.reward, moment.ended)
+    return Visit(
+        key_of(moment.observation), state, action, moment.reward, moment.ended, copied_numbers(moment.observation)
+    )
 
 
 def key_of(value: Any) -> Hashable:

@@ -98,7 +98,8 @@ class Realigner:
             remedy = "Give each environment a Localizer of its own, or use VectorRealign. Leave resets to the wrapper."
             raise InputError("The localizer was not last reset by this environment.", remedy)
         sent, reward, ended = (None, None, False) if outcome is None else (self._sent, float(outcome[0]), outcome[1])
-        localizer.step(self.source.read(observation), reading, action=sent, reward=reward, ended=ended)
+        position = self.source.read(observation)
+        localizer.step(position, reading, action=sent, reward=reward, ended=ended, context=observation)
         held, self._extra = localizer.held, {STATUS: localizer.status}
         if localizer._actor.rule.threshold:
             self._extra[GATED] = localizer.gated

@@ -50,10 +50,11 @@ class Teller:
         """The step into a visit, or without one `before` it, the start."""
         family, told = self._family, []
         for shifts in self._shifts:
-            move, seen = Move(first=True), family.encode(shifts[0], visit.state)
+            move, seen = Move(first=True, context=visit.context), family.encode(shifts[0], visit.state)
             if before is not None and self._evidence:
                 command = np.array(family.command(shifts[0], visit.action))
                 move = Move(False, family.encode(shifts[0], before.state), command, visit.reward, visit.ended)
+                move = move._replace(context=visit.context, previous_context=before.context)
             told.append(_differ([Clue(family, own, Reading(None), seen, move=move) for own in self._evidence], shifts))
         return np.concatenate(told)
 

@@ -47,9 +47,8 @@ def prior_belief(
         raise InputError(f"{cause} needs a finite set of shifts.", "Use Offsets or Maps, or leave it out.")
     linear = not evidence and all(_is_linear(anchor, family) for anchor in anchors)
     if kind == "auto":
-        labels_only = (
-            family.dimension <= 3 and not evidence and all(isinstance(anchor, Landmarks) for anchor in anchors)
-        )
+        coarse = family.dimension <= 3 and all(source._coarse for source in evidence)
+        labels_only = coarse and all(isinstance(anchor, Landmarks) for anchor in anchors)
         kind = "gaussian" if linear else "grid" if labels_only else "particles"
     if kind == "gaussian":
         if not linear:
@@ -64,7 +63,17 @@ def prior_belief(
         return Particles.prior(family, standards, size or _PARTICLES, seed)
     if family.dimension not in _GRID_CELLS:
         raise InputError(f"A grid in {family.dimension} dimensions would be too coarse.", "Use 'particles'.")
-    return Grid.prior(family, standards, size or _GRID_CELLS[family.dimension])
+    return Grid.prior(family, standards, size or _grid_cells(family, evidence))
+
+
+def _grid_cells(family: ContinuousOffsets, evidence: Sequence[Evidence]) -> int:
+    """Fewer for evidence that comes at every step, unless it has finer detail than they would show."""
+    usual = _GRID_CELLS[family.dimension]
+    if not any(source._coarse for source in evidence):
+        return usual
+    span = float(family.sd.max()) * (12**0.5 if family.bounded else 10)
+    side = min(span / min(source._detail for source in evidence), limits.SHIFTS)
+    return int(np.clip(side**family.dimension, usual // 4, usual * 4))
 
 
 def _finite(

@@ -1,6 +1,8 @@
 """What a grid and a set of particles share: weighted points, their mode and their credible region."""
 
+import copy
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import chdtri
@@ -34,9 +36,13 @@ class Cloud(Belief):
         self.family, self.standards, self._blur = family, standards, np.diag(blur)
         heavy = weights > 1e-9 / len(weights)
         self._weights = weights[heavy] / weights[heavy].sum()
-        self._points = unrolled(family, points[heavy], self._weights)
+        self._points = unrolled(family, points.compress(heavy, axis=0), self._weights)
         self._mode, self._gap = self._find_mode(held)
         self.estimate = family.normalized(self._mode)
+
+    def _unmoved(self) -> Self:
+        """A copy, for evidence that moves no weight. Most steps' evidence is such, and the mode is costly to find."""
+        return copy.copy(self)
 
     def _find_mode(self, held: Floats) -> tuple[Floats, float]:
         points, weights, gap = self._points, self._weights, np.inf
@@ -44,45 +50,53 @@ class Cloud(Belief):
         while True:
             mean, covariance = moments(points, weights)
             covariance += self._blur
-            axis = np.linalg.eigh(covariance)[1][:, -1]
-            along = (points - mean) @ (axis if wrapped(held - mean, self.family.period) @ axis >= 0 else -axis)
+            values, vectors = np.linalg.eigh(covariance)
+            axis, centred, whitening = vectors[:, -1], points - mean, _whitening(values, vectors)
+            along = centred @ (axis if wrapped(held - mean, self.family.period) @ axis >= 0 else -axis)
             side, total = along >= 0, weights.sum()
-            share = weights[side].sum() / total
+            chosen = weights * side
+            share = chosen.sum() / total
             if not 1e-9 < share < 1 - 1e-9:
                 return mean, gap
-            between = (weights[side] @ along[side] / total) ** 2 / (share * (1 - share))
-            hollow = weights[_squared_distance(points - mean, covariance) <= core].sum() < _HOLLOW * total
+            between = (chosen @ along / total) ** 2 / (share * (1 - share))
+            hollow = weights @ (_squared_length(centred, whitening) <= core) < _HOLLOW * total
             # The squared distance between the two sides' means, against the variance within them.
             apart = between / (share * (1 - share)) > _APART**2 * (axis @ covariance @ axis - between)
-            if not (hollow or apart or self._is_lumpy(points, weights, covariance)):
+            if not (hollow or apart or self._is_lumpy(centred, weights, whitening)):
                 return mean, gap
             side = side if share >= _KEEP else ~side
             gap = min(gap, abs(np.log(share / (1 - share))))
-            points, weights = points[side], weights[side]
+            points, weights = points.compress(side, axis=0), weights[side]
 
-    def _is_lumpy(self, points: Floats, weights: Floats, covariance: Floats) -> bool:
+    def _is_lumpy(self, points: Floats, weights: Floats, whitening: Floats) -> bool:
         """Whether a typical point has a denser neighbourhood than a normal cloud has even at its centre."""
         sums, size = np.cumsum(weights), points.shape[1]
-        sample = points[np.searchsorted(sums, (np.arange(_SAMPLE) + 0.5) / _SAMPLE * sums[-1])]
-        sample = sample + _jitter(size) * np.sqrt(12 * self._blur.diagonal())
-        offsets = (sample[:: _SAMPLE // 16, None] - sample).reshape(-1, size)
-        near = _squared_distance(offsets, covariance) <= 0.75**2 * chdtri(size, 1 - _NEIGHBOURS)
-        return bool(np.sort(near.reshape(16, -1).mean(axis=1))[8] > _NEIGHBOURS + 1 / _SAMPLE)
+        sample = points.take(np.searchsorted(sums, (np.arange(_SAMPLE) + 0.5) / _SAMPLE * sums[-1]), axis=0)
+        sample = (sample + _jitter(size) * np.sqrt(12 * self._blur.diagonal())) @ whitening
+        lengths, few = np.einsum("ij,ij->i", sample, sample), slice(None, None, _SAMPLE // 16)
+        near = lengths - 2 * sample[few] @ sample.T <= 0.75**2 * chdtri(size, 1 - _NEIGHBOURS) - lengths[few, None]
+        return bool(np.sort(near.sum(axis=1))[8] > _NEIGHBOURS * _SAMPLE + 1)
 
     @cached_property
     def region(self) -> Ellipsoid:
         """The covariance's ellipsoid, scaled to hold 1 − δ of the weight, and widened by a cell's diagonal."""
         mean, covariance = moments(self._points, self._weights)
         covariance += self._blur
-        distance = _squared_distance(self._points - mean, covariance)
-        scale = np.quantile(distance, 1 - self.standards.delta, weights=self._weights, method="inverted_cdf")
+        distance = _squared_length(self._points - mean, _whitening(*np.linalg.eigh(covariance)))
+        order = distance.argsort()
+        sums = np.cumsum(self._weights[order])
+        scale = distance[order[np.searchsorted(sums, (1 - self.standards.delta) * sums[-1])]]
         shape = scale * covariance + 12 * len(mean) * self._blur
         return Ellipsoid(self.family.normalized(mean), shape, self.family.period)
 
-    @property
-    def confidence(self) -> float:
+    @cached_property
+    def _confidence(self) -> float:
         errors = self.standards.errors(wrapped(self._points - self._mode, self.family.period))
         return min(float(self._weights[errors + self.standards.errors(np.sqrt(self._blur.diagonal())) <= 1].sum()), 1.0)
+
+    @property
+    def confidence(self) -> float:
+        return self._confidence
 
     def sample(self, draw: float) -> Floats:
         return self.family.normalized(self._points[picked(self._weights, draw)])
@@ -119,5 +133,16 @@ def moments(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return mean, (centred.T * weights) @ centred
 
 
-def _squared_distance(centred: Floats, covariance: Floats) -> Floats:
-    return np.einsum("ij,ij->i", centred @ np.linalg.pinv(covariance, hermitian=True), centred)  # type: ignore[no-any-return]
+def _whitening(values: Floats, vectors: Floats) -> Floats:
+    """From a covariance's eigenvalues and vectors, the matrix that makes its cloud round. Flat axes are dropped."""
+    return vectors / np.sqrt(np.where(values > 1e-15 * values[-1], values, np.inf))
+
+
+def _squared_length(centred: Floats, whitening: Floats) -> Floats:
+    return np.square(whitening.T @ centred.T).sum(axis=0)  # type: ignore[no-any-return]
+
+
+def is_flat(score: Floats, log_weights: Floats) -> bool:
+    """Whether every point that is still in play has the same, possible, score."""
+    live = score[log_weights > -np.inf]
+    return bool(-np.inf < live.min() == live.max())

@@ -17,7 +17,7 @@ from leadline.frames.beliefs.base import (
     restored_logs,
     saved_logs,
 )
-from leadline.frames.beliefs.cloud import Cloud
+from leadline.frames.beliefs.cloud import Cloud, is_flat
 from leadline.frames.evidence import Clue
 from leadline.frames.shifts import ContinuousOffsets
 
@@ -48,6 +48,7 @@ class Grid(Cloud):
         low, high = family.extent if family.bounded else (family.mean - 5 * family.sd, family.mean + 5 * family.sd)
         step = (high - low) / side
         centres = low + step * (np.indices((side,) * family.dimension).reshape(family.dimension, -1).T + 0.5)
+        centres = np.asfortranarray(centres)  # Likelihoods go through it an axis at a time.
         cells = _Cells(centres, side, step, family.log_prior(centres))
         return Grid(family, standards, cells, np.zeros(len(centres)), family.mean)
 
@@ -57,8 +58,11 @@ class Grid(Cloud):
         best = int(evidence.argmax())
         if evidence[best] == -np.inf:
             return None
-        if evidence[best] + self._slack(score, best) < (score.max() if clue.peak is None else clue.peak) - MISFIT:
+        floor = (score.max() if clue.peak is None else clue.peak) - MISFIT
+        if evidence[best] < floor and evidence[best] + self._slack(score, best) < floor:
             return None
+        if is_flat(score, self.evidence):
+            return self._unmoved()
         return Grid(self.family, self.standards, self.cells, evidence - evidence[best], self.estimate)
 
     def _with_edges(self, score: Floats) -> Floats:
@@ -69,7 +73,7 @@ class Grid(Cloud):
         before, after = np.arange(-1, self.cells.side - 1), np.arange(1, self.cells.side + 1)
         for axis in range(best.ndim):
             mode: Any = "wrap" if self.family.period is not None and self.family.period[axis] else "clip"
-            best = np.maximum.reduce([best, best.take(before, axis, mode=mode), best.take(after, axis, mode=mode)])
+            best = np.maximum(best, np.maximum(best.take(before, axis, mode=mode), best.take(after, axis, mode=mode)))
         return np.where(score > -np.inf, score, best.ravel())
 
     def _slack(self, score: Floats, cell: int) -> float:

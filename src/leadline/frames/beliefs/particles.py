@@ -3,6 +3,9 @@
 An offset does not move, so resampling alone would leave a few copies of a few particles, and a region far too small.
 After each resampling the particles therefore take Metropolis steps on the posterior, which replays all the evidence so
 far. Evidence much sharper than the cloud is taken in by degrees: its likelihood is raised to a power that grows to 1.
+
+Evidence that comes at every step would make that replay ever longer. So the older steps go into an `Archive`, and only
+the anchors' readings are replayed for good.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from leadline.core.arrays import Floats
+from leadline.frames.beliefs.archive import Archive
 from leadline.frames.beliefs.base import (
     MISFIT,
     ClueReader,
@@ -21,19 +25,20 @@ from leadline.frames.beliefs.base import (
     restored_logs,
     saved_logs,
 )
-from leadline.frames.beliefs.cloud import Cloud, moments, unrolled
+from leadline.frames.beliefs.cloud import Cloud, is_flat, moments, unrolled
 from leadline.frames.evidence import Clue
 from leadline.frames.shifts import ContinuousOffsets, wrapped
 
 MOVES = 6
 _SHARPEST = 15.0  # One reading may narrow an axis by e to this power. Past that it is an outlier, and not chased.
 _MOST_STAGES = 100
+_REPLAYED, _REPLAYED_IN_MANY_AXES = 32, 256  # Steps' clues, before they are archived.
 
 
 class Particles(Cloud):
-    """`evidence` is each particle's log-likelihood over the `history`.
+    """`evidence` is each particle's log-likelihood over the `history` and the `archive`.
 
-    Random draws are seeded by `seed` and the history's length, so a saved belief goes on as it would have.
+    Random draws are seeded by `seed` and the number of clues, so a saved belief goes on as it would have.
     """
 
     kind = "particles"
@@ -48,10 +53,11 @@ class Particles(Cloud):
         evidence: Floats,
         history: tuple[Clue, ...],
         held: Floats,
+        archive: Archive | None = None,
     ) -> None:
         super().__init__(family, standards, points, normalized(log_weights), (1e-9 * family.sd) ** 2, held)
         self.seed, self.points, self.log_weights = seed, points, log_weights
-        self.evidence, self.history = evidence, history
+        self.evidence, self.history, self.archive = evidence, history, archive
 
     @staticmethod
     def prior(family: ContinuousOffsets, standards: Standards, size: int, seed: int) -> Particles:
@@ -59,7 +65,7 @@ class Particles(Cloud):
         return Particles(family, standards, seed, points, np.zeros(size), np.zeros(size), (), family.mean)
 
     def updated(self, clue: Clue) -> Particles | None:
-        rng = np.random.default_rng([self.seed, len(self.history) + 1])
+        rng = np.random.default_rng([self.seed, len(self.history) + 1 + (self.archive.count if self.archive else 0)])
         points, log_weights, evidence = self.points, self.log_weights, self.evidence
         score, power, surprise = clue.score(points), 0.0, 0.0
         if (log_weights + score).max() == -np.inf:
@@ -67,6 +73,10 @@ class Particles(Cloud):
         peak = clue.peak
         if peak is None:  # The best fit anywhere in the family stands in for a perfect one.
             peak = max(score.max(), clue.score(self.family.sample(rng, len(points))).max())
+        if clue.move and is_flat(score, log_weights) and score[log_weights.argmax()] > peak - MISFIT:
+            same = self._unmoved()
+            same.evidence, same.history = evidence + score, (*self.history, clue)
+            return same._shortened(rng)
         for _ in range(_MOST_STAGES):
             step = _largest_step(log_weights, score, 1 - power)
             before, log_weights = log_weights, log_weights + step * score
@@ -82,8 +92,22 @@ class Particles(Cloud):
         evidence = evidence + score
         if not (finished and evidence.max() - self.evidence.max() > peak - MISFIT):
             return None
-        history = (*self.history, clue)
-        return Particles(self.family, self.standards, self.seed, points, log_weights, evidence, history, self.estimate)
+        past = (*self.history, clue), self.estimate, self.archive
+        after = Particles(self.family, self.standards, self.seed, points, log_weights, evidence, *past)
+        return after._shortened(rng) if clue.move else after
+
+    def _shortened(self, rng: np.random.Generator) -> Particles:
+        """Called on a new belief: archive its steps' clues, if there are many."""
+        steps = [clue for clue in self.history if clue.move]
+        if len(steps) >= (_REPLAYED if self.family.dimension <= 3 else _REPLAYED_IN_MANY_AXES):
+            self.archive = Archive.extended(self.archive, steps, self.family, self.points, rng)
+            self.history = tuple(clue for clue in self.history if not clue.move)
+            self.evidence = self._replayed(self.points)
+        return self
+
+    def _replayed(self, points: Floats) -> Floats:
+        older = self.archive.score(points) if self.archive else np.zeros(len(points))
+        return sum((past.score(points) for past in self.history), older)
 
     def _renewed(
         self,
@@ -112,7 +136,7 @@ class Particles(Cloud):
                 jump = wrapped(points[rng.permutation(size)] - points[rng.permutation(size)], family.period)
                 jump *= 1 if move % 3 == 1 else rng.random((size, 1))
             proposed = np.asfortranarray(family.normalized(points + jump))
-            new_evidence = sum((past.score(proposed) for past in self.history), np.zeros(size))
+            new_evidence = self._replayed(proposed)
             new_score = clue.score(proposed)
             gain = (
                 family.log_prior(proposed)
@@ -134,6 +158,7 @@ class Particles(Cloud):
             "evidence": saved_logs(self.evidence),
             "history": [clue.saved() for clue in self.history],
             "held": self.estimate.tolist(),
+            "archive": self.archive and self.archive.saved(),
         }
 
     def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Particles:
@@ -142,8 +167,9 @@ class Particles(Cloud):
             restored_array(saved["held"], self.estimate.shape),
         )
         log_weights, evidence = (restored_logs(saved[key], len(points)) for key in ("log_weights", "evidence"))
-        history = tuple(map(read_clue, saved["history"]))
-        return Particles(self.family, self.standards, int(saved["seed"]), points, log_weights, evidence, history, held)
+        archive = Archive.restored(saved["archive"], self.family) if saved.get("archive") else None
+        past = tuple(map(read_clue, saved["history"])), held, archive
+        return Particles(self.family, self.standards, int(saved["seed"]), points, log_weights, evidence, *past)
 
 
 def _effective_share(log_weights: Floats) -> float:

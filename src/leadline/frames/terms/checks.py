@@ -1,0 +1,34 @@
+"""Checks that the terms share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.core.errors import InputError
+
+
+def check_function(function: Any, form: str) -> Callable[..., Any]:
+    if not callable(function):
+        raise InputError(f"A {type(function).__name__} is not a function.", f"Give {form}.")
+    return function  # type: ignore[no-any-return]
+
+
+def one_each(values: Any, count: int, name: str) -> Floats:
+    """What a user's function returned, as a number for each candidate."""
+    remedy = "Return one number for each row of the states."
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The function of {name} gave a {type(values).__name__}.", remedy) from error
+    if values is None or array.size != count:
+        given = "None" if values is None else f"shape {array.shape}"
+        raise InputError(f"The function of {name} gave {given} for {count} candidates.", remedy)
+    return array.reshape(count)
+
+
+def check_dimension(states: Floats, dimension: int, name: str) -> None:
+    if states.shape[-1] != dimension:
+        cause = f"{name} has {dimension} axes, and the shifted state has {states.shape[-1]}."
+        raise InputError(cause, "Make it for the shifted numbers alone, such as the position.")

@@ -1,0 +1,66 @@
+"""Offline episodes, such as a Minari dataset's, as the arrays that `Prior.fit` and `Contact.fit` take."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.core.checks import finite_array
+from leadline.core.errors import InputError
+from leadline.core.words import listed
+
+Entries = Sequence[int] | slice | None
+Where = Entries | str | Mapping[str | tuple[str, ...], Entries]
+_FORM = "Give a Minari dataset, or a list of episodes that each have `observations` and `actions`."
+
+
+def read_episodes(dataset: Any, position: Where = None) -> tuple[list[Floats], list[Floats]]:
+    """The states and the actions, as lists with an array for each episode.
+
+        prior = Prior.fit(*read_episodes(minari.load_dataset("D4RL/pointmaze/large-v2")))
+
+    Args:
+        dataset: A Minari dataset, or any episodes with `observations` and `actions` as attributes or keys.
+        position: The numbers that a shift moves, as for `Realign`: entries, a key, or a mapping from a key to entries.
+            By default the whole observation, or a goal environment's `achieved_goal`.
+    """
+    episodes = dataset.iterate_episodes() if hasattr(dataset, "iterate_episodes") else dataset
+    if not isinstance(episodes, Iterable) or isinstance(episodes, str | bytes | Mapping):
+        raise InputError(f"A {type(dataset).__name__} is not a set of episodes.", _FORM)
+    states, actions = [], []
+    for episode in episodes:
+        states.append(_states(_part(episode, "observations"), position))
+        sent = finite_array(_part(episode, "actions"), "An episode's actions", "an array of numbers", 1, 2, 3)
+        actions.append(sent.reshape(len(sent), -1))
+    if not states:
+        raise InputError("The dataset has no episodes.", _FORM)
+    return states, actions
+
+
+def _part(episode: Any, name: str) -> Any:
+    part = episode.get(name) if isinstance(episode, Mapping) else getattr(episode, name, None)
+    if part is None:
+        raise InputError(f"An episode has no {name!r}.", _FORM)
+    return part
+
+
+def _states(observations: Any, position: Where) -> Floats:
+    if position is None and isinstance(observations, Mapping) and "achieved_goal" in observations:
+        position = "achieved_goal"
+    where: Any = {position: None} if isinstance(position, str) else position
+    key, entries = next(iter(where.items()), ((), None)) if isinstance(where, Mapping) else ((), where)
+    for name in (key,) if isinstance(key, str) else key:
+        if not isinstance(observations, Mapping) or name not in observations:
+            remedy = f"Its keys are {listed(observations)}." if isinstance(observations, Mapping) else "Give entries."
+            raise InputError(f"The observation has no key {name!r}.", remedy)
+        observations = observations[name]
+    if isinstance(observations, Mapping):
+        raise InputError(f"The observation is a dict of {listed(observations)}.", "Name one key with position=.")
+    try:
+        rows = np.asarray(observations).reshape(len(observations), -1)
+        rows = rows[:, slice(None) if entries is None else entries if isinstance(entries, slice) else list(entries)]
+    except (IndexError, TypeError, ValueError) as error:
+        cause = f"The observations are not an array with the entries {entries!r}."
+        raise InputError(cause, "Give a row for each step, and entries that count from 0.") from error
+    return finite_array(rows, "An episode's observations", "a row of numbers for each step", 2)
