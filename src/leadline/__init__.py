@@ -31,8 +31,10 @@ if TYPE_CHECKING:
     from leadline.frames.landmarks import Landmarks
     from leadline.frames.localizer import Localizer
     from leadline.frames.maps import Maps
+    from leadline.frames.ranges import KnownMoves, Ranges
     from leadline.frames.readings import Candidates, Reading
     from leadline.frames.shifts import ContinuousOffsets, Offsets
+    from leadline.frames.transforms import Affine, Gains, Rigid, Similarity
     from leadline.logs.log import Log, read_log
     from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Affine",
     "Anchor",
     "Audit",
     "Candidates",
@@ -50,8 +53,10 @@ __all__ = [
     "Evaluation",
     "Evidence",
     "Finding",
+    "Gains",
     "InputError",
     "Interval",
+    "KnownMoves",
     "Landmarks",
     "Learned",
     "Localizer",
@@ -63,8 +68,11 @@ __all__ = [
     "Plan",
     "Probe",
     "Projection",
+    "Ranges",
     "Reading",
+    "Rigid",
     "Rollout",
+    "Similarity",
     "Transition",
     "Truth",
     "World",
@@ -99,8 +107,10 @@ _HOMES = {
     "frames.landmarks": ("Landmarks",),
     "frames.localizer": ("Localizer",),
     "frames.maps": ("Maps",),
+    "frames.ranges": ("KnownMoves", "Ranges"),
     "frames.readings": ("Candidates", "Reading"),
     "frames.shifts": ("ContinuousOffsets", "Offsets"),
+    "frames.transforms": ("Affine", "Gains", "Rigid", "Similarity"),
     "logs.log": ("Log", "read_log"),
     "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),

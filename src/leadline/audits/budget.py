@@ -21,13 +21,12 @@ _PRECISION = 1.01
 def budget(deployment: Deployment, steps: int, seed: int) -> Budget:
     """By bisection, with the same seed for every setting."""
     anchor, delta, deployment = deployment.anchor, deployment.delta, replace(deployment, horizon=steps)
-    if anchor is None:
-        return Budget(steps, 1 - delta, None, None)
     episodes, exact = min(max(_FEWEST_EPISODES, round(100 / delta)), _MOST_EPISODES), lock_law(deployment) is not None
 
     def locks(**changes: object) -> bool:
         other = copy.copy(anchor)
-        vars(other).update(changes)
+        if other is not None:
+            vars(other).update(changes)
         tried = deployment.with_anchor(other)
         if exact and (law := lock_law(tried)) is not None:
             return bool(law.sum() >= 1 - delta)
@@ -35,7 +34,7 @@ def budget(deployment: Deployment, steps: int, seed: int) -> Budget:
         failed = np.mean(np.isnan(played.of_localizer("lock_time")) | (played.of_localizer("false_lock") > 0))
         return bool(failed + _ERRORS * math.sqrt(delta * (1 - delta) / episodes) <= delta)
 
-    rate = 0.0 if locks(rate=0.0) else _edge(lambda rate: locks(rate=rate), 1.0, 0.01 / steps)
+    rate = 0.0 if locks(rate=0.0) else anchor and _edge(lambda rate: locks(rate=rate), 1.0, 0.01 / steps)
     noise = None
     if isinstance(anchor, NumericAnchor) and rate != 0:
         values = np.unique(deployment.sensor.values.round(6))

@@ -8,7 +8,7 @@ from leadline.core.words import counted
 from leadline.frames import acting
 
 _OFTEN = 0.95
-_CHEAP = 0.1  # A regret below this share of the return is bearable without a lock.
+_CHEAP, _DEAR = 0.1, 0.5  # Shares of the return: a regret that is bearable without a lock, and one that is not with it.
 
 
 def judged(audit: Audit) -> Audit:
@@ -33,8 +33,12 @@ def _obstacle(audit: Audit) -> list[Finding]:
     ambiguous, seldom = (audit.ambiguity or 1) > 1, audit.lock_probability < _OFTEN
     locks = f"{_share(audit.lock_probability)} of episodes lock within {counted(audit.horizon, 'step')}"
     who = "No policy can tell" if audit.method == "structural" else "No episode that was tried could tell"
-    cause = f"{who} {audit.ambiguity:,} of the {audit.shifts:,} shifts apart" if ambiguous else f"Only {locks}"
-    findings, holds = [], acting.parse_rule(audit.acting).kind in (acting.LOWEST, acting.BEST)
+    cause, rule = f"Only {locks}", acting.parse_rule(audit.acting).kind
+    if ambiguous:
+        cause = (
+            f"{who} {f'{audit.ambiguity:,} of ' * (audit.ambiguity != audit.shifts)}the {audit.shifts:,} shifts apart"
+        )
+    findings, holds = [], rule in (acting.LOWEST, acting.BEST)
     if audit.deadlock_share and not ambiguous:
         pairs = f"{_share(audit.deadlock_share)} of the pairs of true and wrong shift"
         parked = f"for {pairs}, the wrong one parks the policy where nothing corrects it"
@@ -45,6 +49,12 @@ def _obstacle(audit: Audit) -> list[Finding]:
         message = f"Holding one guess would deadlock: {parked}."
         findings.append(Finding("deadlock", "note", message, "Do not switch to the acting rule best or lowest."))
     if not (ambiguous or seldom):
+        if audit.oracle_return and audit.regret - 2 * (audit.se["regret"] or 0) > _DEAR * abs(audit.oracle_return):
+            message = f"This locks, but too late: it loses {audit.regret:.3g} of a return of {audit.oracle_return:.3g}."
+            remedy = (
+                "Give it more anchors, or longer episodes. Check that the policy reaches the goal from every start."
+            )
+            findings.append(Finding("costly", "warning", message, remedy))
         return findings
     if audit.regret + 2 * (audit.se["regret"] or 0) < _CHEAP * abs(audit.oracle_return):
         cost = f"the policy loses {audit.regret:.3g} of a return of {audit.oracle_return:.3g}"
@@ -56,8 +66,10 @@ def _obstacle(audit: Audit) -> list[Finding]:
     if ambiguous:
         return [_ambiguous(audit, cause)]
     message = f"This is too slow. {'The shifts can be told apart, but only' if audit.ambiguity else 'Only'} {locks}."
-    remedy = "Read anchors more often, or add some where the policy goes."
-    if audit.method == "structural":
+    remedy = "Add anchors where the policy goes, or read them more often."
+    if rule in (acting.SAFEST, acting.ABSTAIN):
+        remedy = "The gate may keep the agent from the evidence: lower its confidence, or use the acting rule auto."
+    elif audit.method == "structural":
         remedy += " `leadline place` finds sites" + ("." if audit.acting == "seek" else ", and --acting seek explores.")
     return [Finding("seldom-locks", "warning", message, remedy), *findings]
 

@@ -25,7 +25,7 @@ def rollout(
     Example: `leadline rollout --world torus:16x16 --anchor coordinate --rate 0.05`
 
     Args:
-        true_shift: random for each episode, worst, or one offset such as 3,5.
+        true_shift: random for each episode, worst, or one offset in cells, such as 3,5.
         episodes: The number of episodes.
         radius: The error, in cells, that counts as a hit.
         seed: The same seed gives the same episodes.

@@ -13,7 +13,7 @@ from leadline.core.checks import finite_array, per_axis, real_number, whole_numb
 from leadline.core.errors import InputError
 from leadline.frames.noise import covariance_of, log_density
 from leadline.frames.readings import Candidates, Reading
-from leadline.frames.shifts import Shifts
+from leadline.frames.shifts import FiniteShifts, Shifts
 
 
 class Anchor(ABC):
@@ -152,6 +152,8 @@ class Probe(NumericAnchor):
         )
 
     def check(self, family: Shifts) -> None:
+        if not (family.additive or isinstance(family, FiniteShifts)):
+            raise InputError("A probe reads offsets, or a map's index.", "Use Projection for fixes, or Ranges.")
         entries = family.dimension if family.additive else 1
         if isinstance(self.axes, list):
             whole_number(max(self.axes, default=None), "The probe's last axis", 0, entries - 1)

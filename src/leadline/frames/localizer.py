@@ -28,8 +28,10 @@ from leadline.frames.beliefs.base import Belief, Ellipsoid, ShiftSet, Standards,
 from leadline.frames.beliefs.choice import BeliefKind, prior_belief
 from leadline.frames.check import Check, misfit_finding
 from leadline.frames.evidence import Clue, Evidence, Move, as_evidence
+from leadline.frames.kalman.belief import FrameBelief, FrameRegion
 from leadline.frames.readings import Reading
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
+from leadline.frames.transforms import Transforms
 
 Status = Literal["searching", "locked", "contradicted"]
 _FORMAT = "leadline-localizer/1"
@@ -99,17 +101,20 @@ class Localizer:
     ) -> None:
         self.shifts, self._anchors = shifts, as_anchors(anchors, shifts)
         self._evidence = as_evidence(evidence)
-        bearable = shifts.sd / 5 if isinstance(shifts, ContinuousOffsets) else np.ones(shifts.dimension)
-        bearable = bearable if tolerance is None else per_axis(tolerance, "tolerance", shifts.dimension, least=1e-100)
+        axes = shifts.space if isinstance(shifts, Transforms) else shifts.dimension
+        bearable = shifts.sd / 5 if isinstance(shifts, ContinuousOffsets) else np.full(axes, 1e100)
+        bearable = bearable if tolerance is None else per_axis(tolerance, "tolerance", axes, least=1e-100)
         self._standards = standards = Standards(
             real_number(delta, "delta", above=0, below=1),
             bearable,
             real_number(outlier_rate, "outlier_rate", least=0, below=1),
             real_number(jump_rate, "jump_rate", least=0, below=1),
         )
-        self._max_delay, self._drift = whole_number(max_delay, "max_delay", 0, limits.DELAY), drift
+        self._max_delay = whole_number(max_delay, "max_delay", 0, limits.DELAY)
         self._seed = int(generator(rng).integers(2**32))
-        self._prior = prior_belief(belief, shifts, self._anchors, self._evidence, standards, prior, size, self._seed)
+        self._prior = prior_belief(
+            belief, shifts, self._anchors, self._evidence, standards, prior, size, self._seed, drift
+        )
         self._actor = Actor(acting, shifts, self._anchors, self._evidence, world, idle)
         self._first_stance, self._episodes, self._clock = self._actor.first(self._prior), 0, -1
         self.reset()
@@ -209,7 +214,7 @@ class Localizer:
         return 0.0 if self.status == "contradicted" else self._standing.belief.confidence
 
     @property
-    def region(self) -> ShiftSet | Ellipsoid:
+    def region(self) -> ShiftSet | Ellipsoid | FrameRegion:
         """Where the true shift is, except with chance `delta`. It supports `in`.
 
         For a finite family it has `shifts` and a length, and holds at all times at once. For continuous offsets it is a
@@ -231,6 +236,12 @@ class Localizer:
     def undetermined(self) -> tuple[str, ...]:
         """The names of the parts of a continuous shift that the evidence so far leaves open."""
         return self._standing.belief.undetermined
+
+    @property
+    def range_scales(self) -> tuple[float, ...]:
+        """The learned scale of each `Ranges` anchor that has a `scale_sd`."""
+        belief = self._standing.belief
+        return belief.range_scales if isinstance(belief, FrameBelief) else ()
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -292,9 +303,12 @@ class Localizer:
         belief, rival = standing.belief.updated(clue), standing.rival and standing.rival.updated(clue)
         check = self._checked(standing.check, belief, clue)
         if belief is not None:
+            rival = rival if rival and (rival.convincing or not belief.convincing) else None
             return _Standing(belief, rival, rival is not None, standing.outliers, check)
+        if rival is not None and (rival.convincing or not standing.belief.convincing):
+            return _Standing(rival, outliers=standing.outliers, check=Check() if self._standards.jump_rate else check)
         if rival is not None:
-            return _Standing(rival, outliers=standing.outliers, check=check)
+            return _Standing(standing.belief, rival, True, standing.outliers + 1, check)
         fresh = None if standing.belief is self._prior else self._prior.updated(clue)
         return _Standing(standing.belief, fresh or standing.rival, True, standing.outliers + 1, check)
 
@@ -370,6 +384,9 @@ class Localizer:
     def _model(self) -> dict[str, Any]:
         """Enough about the model to notice that a saved state belongs to another."""
         family = self.shifts
-        numbers = family.members if isinstance(family, FiniteShifts) else np.array([family.mean, family.sd])  # type: ignore[attr-defined]
+        if isinstance(family, ContinuousOffsets):
+            numbers = np.array([family.mean, family.sd])
+        else:
+            numbers = family.members if isinstance(family, FiniteShifts) else np.array(family.limits)  # type: ignore[attr-defined]
         digest = hashlib.sha256(np.ascontiguousarray(numbers + 0.0, dtype="<f4").tobytes()).hexdigest()[:12]
         return {"belief": self.belief, "shifts": digest, "anchors": len(self._anchors), "evidence": len(self._evidence)}

@@ -50,8 +50,8 @@ def figure_cells(audit: Audit) -> list[list[str]]:
         return UNKNOWN if value is None else f"{value:,}"
 
     return [
-        ["shifts that no policy tells apart", whole(audit.ambiguity)],
-        ["shifts that this policy does not, at worst", whole(audit.ambiguity_under_policy)],
+        ["ambiguity under any policy (1 is none)", whole(audit.ambiguity)],
+        ["ambiguity under this policy, at worst", whole(audit.ambiguity_under_policy)],
         [f"locks within {counted(audit.horizon, 'step')}", figure("lock_probability", 100, "%")],
         ["locks on a wrong shift", figure("false_lock_rate", 100, "%")],
         ["steps to a lock, where there is one", figure("mean_lock_time")],
@@ -92,7 +92,10 @@ def method(audit: Audit) -> str:
     if audit.method != "structural":
         return f"Everything is estimated from episodes, which may miss the places that matter. {simulated}"
     exact = "Ambiguity, deadlocks and the lock's chance and time" if audit.exact else "Ambiguity and deadlocks"
-    return f"{exact} are exact for this model of the world. {simulated}"
+    units = (
+        " Places are in metres, and shifts in cells." if audit._drawing and audit._drawing.world.atlas.metres else ""
+    )
+    return f"{exact} are exact for this model of the world. {simulated}{units}"
 
 
 def _budget(audit: Audit) -> list[str]:
@@ -100,7 +103,7 @@ def _budget(audit: Audit) -> list[str]:
         return []
     aim = f"lock on the true shift within {counted(budget.steps, 'step')} in {100 * budget.probability:g}% of episodes"
     if budget.rate is None:
-        sentences = [f"No rate of this anchor is enough to {aim}."]
+        sentences = [f"At no rate is this evidence enough to {aim}."]
     else:
         need = f"the rate must be at least {_rounded(budget.rate, math.ceil)}" if budget.rate else "no anchor is needed"
         sentences = [f"To {aim}, {need}."]

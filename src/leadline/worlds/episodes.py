@@ -78,7 +78,7 @@ def run_episodes(
     shape, nearest_cell, wraps, geometric = grid
     horizon, count, rule, log_delta = reward_by_step.shape[1], len(encode), settings.rule, settings.log_delta
     slips, start_sums, cells = successors.shape[2] > 1, np.cumsum(start_law), np.rint(points).astype(np.int32)
-    move_draws, policy_draws, entropies = np.zeros(horizon), np.zeros(horizon), np.zeros(len(start_law))
+    move_draws, policy_draws, entropies = np.zeros(horizon), np.zeros(horizon), np.zeros((len(start_law), 2))
     alive, evidence, value = np.empty(count, np.int32), np.empty(count), np.empty(anchor.values.shape[1])
     for episode in range(len(records)):
         start = np.searchsorted(start_sums, world_rng.random() * start_sums[-1], side="right")

@@ -20,12 +20,9 @@ def losses(world: World) -> Floats:
 
 
 def guide_tables(world: World, labels: Floats, rate: float, mask: int, loss: Floats) -> GuideTables:
-    """What is seen at a point is its label, or a wall if walls are evidence."""
-    sights, dynamics = np.unique(labels, return_inverse=True)[1], world.dynamics
-    if mask & ~START:
-        sights[len(world.cells) :] = sights.max() + 1
+    sights, dynamics = np.unique(labels * (rate > 0), return_inverse=True)[1], world.dynamics
     sights, moves, loss = typed(sights, dynamics.likeliest(np.where(dynamics.ends, -1, dynamics.successors)), loss)
-    return GuideTables(sights, int(sights.max()) + 1, 1 / rate if rate > 0 else 1.0, moves, loss)
+    return GuideTables(sights, int(sights.max()) + 1, 1 / rate if rate > 0 else 1.0, bool(mask & ~START), moves, loss)
 
 
 class WorldGuide:
@@ -47,7 +44,7 @@ class WorldGuide:
     def seek(self, observation: Floats, log_weights: Floats, held: int) -> int:
         weighed, then_held, entropies = self._last
         if not np.array_equal(weighed, log_weights) or then_held != held:
-            entropies = np.full(len(self._guide.moves), -1.0)
+            entropies = np.full((len(self._guide.moves), 2), -1.0)
             self._last = log_weights, held, entropies
         state = int(self._shifts.nearest[self._shifts.decode[self._seen(observation), held]])
         action = steering.seek(self._shifts, self._guide, held, state, *_in_play(log_weights), entropies)

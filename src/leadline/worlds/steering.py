@@ -11,7 +11,9 @@ from leadline.worlds.tabulate import ShiftTables
 
 
 class GuideTables(NamedTuple):
-    """`sights` numbers what can be seen at each point, up to `kinds`. `wait` is the mean time between looks.
+    """`sights` numbers the label at each point, up to `kinds`, and `wait` is the mean time between looks at labels.
+
+    If `walls` are evidence, they are felt at once.
 
     `moves[state, action]` is an action's likeliest successor, or −1 if that ends the episode. `loss[state, action]` is
     what it gives up against the best action.
@@ -20,6 +22,7 @@ class GuideTables(NamedTuple):
     sights: Ints
     kinds: int
     wait: float
+    walls: bool
     moves: Ints
     loss: Floats
 
@@ -38,11 +41,11 @@ def seek(
     """The first action towards the state with the most entropy for each step that it takes; −1 if none has any.
 
     The walk is on the map as the `held` shift has it. A state's entropy says how much the shifts in play disagree on
-    what is to be seen there. `entropies` keeps those found so far, and must be set to −1 when the belief changes.
+    its label, or on whether it is a wall. `entropies[state]` keeps both, and must be −1 after the belief changes.
     """
-    (sights, kinds, wait, moves, _), encode, decode = guide, shifts.encode[held], shifts.decode
-    most = math.log(min(kinds, left))
-    if not (most and entropies.any()):
+    (sights, kinds, wait, walls, moves, _), encode, decode = guide, shifts.encode[held], shifts.decode
+    most, felt = math.log(min(kinds, left)), walls * math.log(2)
+    if not ((most or felt) and entropies.any()):
         return -1
     weights, shares = np.exp(evidence[:left]), np.zeros(kinds)
     weights /= weights.sum()
@@ -50,7 +53,7 @@ def seek(
     queue, size, best, choice = np.full(len(entropies) + 1, state, np.int32), 1, 1e-9, -1
     for place in range(len(queue)):
         here = queue[place]
-        if place == size or most / (distance[here] + wait) < best:
+        if place == size or most / (distance[here] + wait) + felt / (distance[here] + 1) < best:
             break
         for action in range(moves.shape[1]):
             there = moves[here, action]
@@ -60,9 +63,9 @@ def seek(
             distance[there] = 0 if there == state and place == 0 else distance[here] + 1
             if there != state:
                 queue[size], size = there, size + 1
-            if entropies[there] < 0:
-                entropies[there] = _entropy(sights, decode[encode[there]], alive, weights, shares)
-            score = entropies[there] / (distance[there] + wait)
+            if entropies[there, 0] < 0:
+                entropies[there] = _entropies(sights, len(moves), decode[encode[there]], alive, weights, shares)
+            score = entropies[there, 0] / (distance[there] + wait) + walls * entropies[there, 1] / (distance[there] + 1)
             if score > best * (1 + 1e-9):
                 best, choice = score, first[there]
     if choice < 0:
@@ -71,13 +74,23 @@ def seek(
 
 
 @compiled
-def _entropy(sights: Ints, decoded: Ints, alive: Ints, weights: Floats, shares: Floats) -> float:
-    shares[:], entropy = 0, 0.0
+def _entropies(
+    sights: Ints, states: int, decoded: Ints, alive: Ints, weights: Floats, shares: Floats
+) -> tuple[float, float]:
+    """Of the label, and of whether the place is open."""
+    shares[:], walled = 0, 0.0
     for place in range(len(weights)):
         shares[sights[decoded[alive[place]]]] += weights[place]
+        walled += weights[place] * (decoded[alive[place]] >= states)
+    labels = 0.0
     for share in shares:
-        entropy -= share * math.log(share) if share > 0 else 0.0
-    return max(entropy, 0.0)
+        labels += _surprise(share)
+    return labels, _surprise(walled) + _surprise(1 - walled)
+
+
+@compiled
+def _surprise(share: float) -> float:
+    return -share * math.log(share) if 1e-12 < share < 1 - 1e-12 else 0.0
 
 
 @compiled

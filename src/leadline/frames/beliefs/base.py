@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,9 @@ from numpy.typing import ArrayLike
 from leadline.core.arrays import Floats
 from leadline.frames.evidence import Clue
 from leadline.frames.shifts import wrapped
+
+if TYPE_CHECKING:
+    from leadline.frames.kalman.belief import FrameRegion
 
 MISFIT = 25.0  # Evidence that lowers the best log-likelihood by this much, about 7 sigma, does not fit.
 TIE = 1e-9  # Log weights this close are equal, whatever the order in which they were summed.
@@ -77,14 +81,17 @@ class Belief(ABC):
     """`estimate` is the best shift. It is held until the evidence prefers another.
 
     A belief `can_stall` unless its evidence is as telling in one place as in another. One that `ages` must be told of
-    every step. `misfit` is the χ² of the reading that made it, if that is at hand.
+    every step. `misfit` is the χ² of the reading that made it, and `log_chance` its log-likelihood before it
+    was made, if those are at hand. It is `convincing` once it rests on more readings than any shift could explain.
     """
 
     kind: str
     estimate: Floats
     can_stall = True
     ages = False
+    convincing = True
     misfit: float | None = None
+    log_chance: float | None = None
 
     def aged(self, observation: Floats) -> Belief:
         """The belief one step later, before that step's evidence."""
@@ -101,7 +108,7 @@ class Belief(ABC):
 
     @property
     @abstractmethod
-    def region(self) -> ShiftSet | Ellipsoid: ...
+    def region(self) -> ShiftSet | Ellipsoid | FrameRegion: ...
 
     @property
     @abstractmethod
@@ -166,3 +173,9 @@ def picked(weights: Floats, draw: float) -> int:
 def normalized(log_weights: Floats) -> Floats:
     weights = np.exp(log_weights - log_weights.max())
     return weights / weights.sum()  # type: ignore[no-any-return]
+
+
+@cache
+def standard_points(dimension: int) -> Floats:
+    """A fixed normal sample, which gives the weight of a ball to within about 0.01."""
+    return np.random.default_rng(0).standard_normal((4096, dimension))

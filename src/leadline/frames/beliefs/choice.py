@@ -1,6 +1,7 @@
 """Which belief suits a family of shifts and its evidence."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -17,11 +18,15 @@ from leadline.frames.beliefs.gaussian import Gaussian
 from leadline.frames.beliefs.grid import Grid
 from leadline.frames.beliefs.particles import Particles
 from leadline.frames.evidence import Evidence
+from leadline.frames.kalman.frames import Model
+from leadline.frames.kalman.search import Search
 from leadline.frames.landmarks import Landmarks
 from leadline.frames.noise import images
+from leadline.frames.ranges import KnownMoves
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
+from leadline.frames.transforms import Transforms, Translations
 
-BeliefKind = Literal["auto", "elimination", "weights", "gaussian", "grid", "particles"]
+BeliefKind = Literal["auto", "elimination", "weights", "gaussian", "grid", "particles", "kalman"]
 _GRID_CELLS = {1: 4096, 2: 128**2, 3: 32**3}
 _PARTICLES = 1000
 
@@ -35,16 +40,30 @@ def prior_belief(
     prior: ArrayLike | None,
     size: int | None,
     seed: int,
+    drift: str,
 ) -> Belief:
     """The belief at the start of an episode."""
     if kind not in get_args(BeliefKind):
         raise InputError(f"belief cannot be {kind!r}.", f"Choose one of {listed(get_args(BeliefKind))}.")
+    if drift not in ("none", "auto"):
+        raise InputError(f"drift cannot be {drift!r}.", "Give 'none' or 'auto'.")
+    learns = drift == "auto" or bool(Model.scaled_among(anchors))
     if isinstance(family, FiniteShifts):
+        if learns:
+            raise InputError("Drift and a range's scale are learned for continuous shifts.", "Use jump_rate here.")
         return _finite(kind, family, anchors, evidence, standards, prior)
-    assert isinstance(family, ContinuousOffsets)
     if prior is not None or kind in ("elimination", "weights"):
         cause = "A prior" if prior is not None else f"The belief {kind!r}"
         raise InputError(f"{cause} needs a finite set of shifts.", "Use Offsets or Maps, or leave it out.")
+    normal = all(isinstance(source, NumericAnchor | KnownMoves) for source in (*anchors, *evidence))
+    if learns or kind == "kalman" or (kind == "auto" and normal and isinstance(family, Transforms)):
+        return _kalman(kind, family, anchors, standards, normal, drift == "auto")
+    if isinstance(family, Transforms):  # Particles or a grid, over the numbers of a shift.
+        family, kind = family.box("Evidence other than numbers"), "particles" if kind == "auto" else kind
+        standards = replace(standards, tolerance=family.sd / 5)
+        if kind == "gaussian":
+            raise InputError("The belief 'gaussian' is for offsets.", "Use 'kalman'.")
+    assert isinstance(family, ContinuousOffsets)
     linear = not evidence and all(_is_linear(anchor, family) for anchor in anchors)
     if kind == "auto":
         labels_only = (
@@ -67,6 +86,17 @@ def prior_belief(
     return Grid.prior(family, standards, size or _GRID_CELLS[family.dimension])
 
 
+def _kalman(
+    kind: BeliefKind, family: Shifts, anchors: Sequence[Anchor], standards: Standards, normal: bool, drifts: bool
+) -> Belief:
+    if kind not in ("auto", "kalman") or not normal or family.period is not None:
+        cause = "Drift and a range's scale need the belief 'kalman', which needs readings with normal noise."
+        raise InputError(cause, "Use numeric anchors or KnownMoves, and no axis that wraps.")
+    own = Translations(family) if isinstance(family, ContinuousOffsets) else family
+    assert isinstance(own, Transforms)
+    return Search.prior(Model(family, own, Model.scaled_among(anchors), standards, drifts))
+
+
 def _finite(
     kind: BeliefKind,
     family: FiniteShifts,
@@ -75,7 +105,7 @@ def _finite(
     standards: Standards,
     prior: ArrayLike | None,
 ) -> Belief:
-    if kind in ("gaussian", "grid", "particles"):
+    if kind in ("gaussian", "grid", "particles", "kalman"):
         raise InputError(f"The belief {kind!r} needs continuous offsets.", "For a finite set, use 'weights'.")
     if kind == "elimination" and any(isinstance(anchor, NumericAnchor) and not anchor.exact for anchor in anchors):
         raise InputError("A noisy reading rules out no shift, so elimination would learn nothing.", "Use 'weights'.")

@@ -7,7 +7,7 @@ axis that wraps starts with no information, and each reading is taken by the sho
 from __future__ import annotations
 
 import math
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,19 @@ from scipy.special import chdtri
 
 from leadline.core.arrays import Floats, frozen
 from leadline.frames.anchors import NumericAnchor
-from leadline.frames.beliefs.base import MISFIT, Belief, ClueReader, Ellipsoid, Standards, restored_array
+from leadline.frames.beliefs.base import (
+    MISFIT,
+    Belief,
+    ClueReader,
+    Ellipsoid,
+    Standards,
+    restored_array,
+    standard_points,
+)
 from leadline.frames.evidence import Clue
 from leadline.frames.noise import tolerance
 from leadline.frames.shifts import ContinuousOffsets, wrapped
+from leadline.frames.transforms import named
 
 
 class Gaussian(Belief):
@@ -69,15 +78,19 @@ class Gaussian(Belief):
 
     @property
     def confidence(self) -> float:
-        spread = _standard_points(len(self.mean)) @ self.root.T + (self.mean - self.estimate)
+        spread = standard_points(len(self.mean)) @ self.root.T + (self.mean - self.estimate)
         return float(np.mean(self.standards.errors(wrapped(spread, self.family.period)) <= 1))
 
     @cached_property
     def locked(self) -> bool:
         return self.standards.is_met(self.region, self.estimate)
 
+    @property
+    def undetermined(self) -> tuple[str, ...]:
+        return tuple(named("position", "along", self.root @ self.root.T, self.family.sd.min() / 2))
+
     def sample(self, draw: float) -> Floats:
-        points = _standard_points(len(self.mean))
+        points = standard_points(len(self.mean))
         shift = self.family.normalized(self.mean + self.root @ points[int(draw * len(points))])
         return np.clip(shift, *self.family.extent)
 
@@ -87,9 +100,3 @@ class Gaussian(Belief):
     def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Gaussian:
         mean, root = restored_array(saved["mean"], self.mean.shape), restored_array(saved["root"], self.root.shape)
         return Gaussian(self.family, self.standards, mean, root)
-
-
-@cache
-def _standard_points(dimension: int) -> Floats:
-    """A fixed normal sample, which gives the weight of a ball to within about 0.01."""
-    return np.random.default_rng(0).standard_normal((4096, dimension))

@@ -1,0 +1,194 @@
+"""Replaying a recording through a `Localizer`: causally, or using the whole log."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from leadline.core.arrays import Bools, Floats
+from leadline.frames.anchors import Projection
+from leadline.frames.evidence import Clue
+from leadline.frames.kalman.bank import Bank
+from leadline.frames.kalman.belief import FrameBelief, Posterior, Summary, position_covariance
+from leadline.frames.kalman.fitting import fit, inverse, starts
+from leadline.frames.kalman.frames import Frames, Model, merged
+from leadline.frames.kalman.search import Search
+from leadline.frames.localizer import Localizer
+from leadline.frames.ranges import Ranges
+from leadline.frames.readings import Reading
+from leadline.frames.rotations import turned
+from leadline.frames.shifts import ContinuousOffsets, Shifts
+from leadline.frames.transforms import UNKNOWN_OFFSET, Affine, Rigid, Similarity, times
+from leadline.replay.recording import Recording, ShiftKind, Track
+
+_RANGE_SCALE_SD = 0.1
+_OUTLIER_RATE = 0.005
+_RICHER = {
+    "offset": "Try --shift rigid, which can also turn",
+    "rigid": "Try --shift similarity, which also has a scale",
+    "similarity": "Try --shift affine, which can also shear",
+    "affine": "Check --time-offset",
+}
+_MEMORY = 0.9  # How much of the mean squared miss is kept from one reading to the next.
+
+
+class _Pass(NamedTuple):
+    """For each pose: the frame about it, its position's covariance, and whether a filter had taken over."""
+
+    frames: Summary
+    covariances: Floats
+    settled: Bools
+    localizer: Localizer
+
+
+def track(recording: Recording, shift: ShiftKind, *, drift: Literal["none", "auto"], smooth: bool) -> Track:
+    """A smoothed frame is fitted to all readings if it is constant. If it drifts, it joins a pass from either end."""
+    forward, space = _replayed(recording, shift, drift), recording.space
+    localizer, belief = forward.localizer, _belief(forward.localizer)
+    frames, covariances, outliers = forward.frames, forward.covariances, localizer.outliers
+    if smooth and drift == "none":
+        belief, covariances, outliers = _fitted(recording, localizer)
+        each = (np.broadcast_to(part, (len(recording.poses), *part.shape)) for part in belief.posterior.summary)
+        frames = Summary(*each).at(belief.model, recording.poses[:, :space], 0)
+        covariances = covariances + position_covariance(belief.model, frames, belief.posterior.reference)
+    elif smooth:
+        frames, covariances = _joined(belief.model, forward, _replayed(_reversed(recording), shift, drift))
+    poses, final = frames.position, belief.posterior.summary
+    if recording.poses.shape[1] > space:
+        poses = np.hstack([poses, turned(frames.correction, recording.poses[:, space:])])
+    unknown = covariances.diagonal(0, 1, 2).max(axis=1) > (UNKNOWN_OFFSET / 1e3) ** 2
+    return Track(
+        poses,
+        np.where(unknown[:, None, None], np.diag(np.full(space, np.inf)), covariances),
+        np.array(final.correction),
+        final.position - final.correction @ final.reference,
+        belief.undetermined,
+        next(iter(belief.range_scales), None),
+        outliers,
+        tuple(replace(finding, remedy=_remedy(shift, drift)) for finding in localizer.findings),
+    )
+
+
+def _remedy(shift: ShiftKind, drift: str) -> str:
+    """A frame must be able to turn before drift can help."""
+    richer = _RICHER[shift]
+    if drift == "none":
+        richer = f"{richer}, with --drift auto" if shift == "offset" else "Try --drift auto, since real frames wander"
+    return f"{richer}. Check that --noise is not too small."
+
+
+def _family(kind: ShiftKind, space: int) -> Shifts:
+    if kind == "offset":
+        return ContinuousOffsets(sd=[UNKNOWN_OFFSET] * space)
+    return (
+        Similarity(space, scale=(1e-3, 1e3))
+        if kind == "similarity"
+        else {"rigid": Rigid, "affine": Affine}[kind](space)
+    )
+
+
+def _belief(localizer: Localizer) -> FrameBelief:
+    assert isinstance(localizer._standing.belief, FrameBelief)
+    return localizer._standing.belief
+
+
+def _readings(recording: Recording) -> Iterator[tuple[int, Reading]]:
+    """Each reading, and the first pose that is not before it."""
+    for row, at in enumerate(recording.at.tolist()):
+        pose, beacon = int(np.ceil(at)), None if recording.beacon_of is None else int(recording.beacon_of[row])
+        yield pose, Reading(recording.values[row], float(recording.noise[row]) ** 2, beacon, delay=pose - at)
+
+
+def _replayed(recording: Recording, kind: ShiftKind, drift: Literal["none", "auto"]) -> _Pass:
+    """Once the model is known not to fit, the covariances also hold the recent readings' mean squared miss."""
+    space, beacons, observed = recording.space, recording.beacons, recording.poses[:, : recording.space]
+    anchor = Projection(np.eye(space), 1.0) if beacons is None else Ranges(beacons, 1.0, scale_sd=_RANGE_SCALE_SD)
+    localizer = Localizer(
+        _family(kind, space),
+        anchor,
+        drift=drift,
+        outlier_rate=_OUTLIER_RATE,
+        max_delay=1,
+        belief="kalman",
+        acting="best",
+    )
+    by_pose: list[list[Reading] | None] = [None] * len(observed)
+    for pose, reading in _readings(recording):
+        by_pose[pose] = [*(by_pose[pose] or ()), reading]
+    posteriors, rows, miss = dict[Posterior, int](), [], 0.0
+    for point, readings in zip(observed, by_pose, strict=True):
+        if readings and localizer.findings:
+            candidates = localizer._clues(point, 0.0, readings[-1], None)[0].candidates(localizer.estimate[None])
+            square = np.square(anchor.predict(candidates, readings[-1].axis or 0)[0] - readings[-1].value).mean()
+            miss = max(square, _MEMORY * miss + (1 - _MEMORY) * square)
+        localizer.step(point, readings)
+        belief = _belief(localizer)
+        rows.append(
+            (posteriors.setdefault(belief.posterior, len(posteriors)), belief.lag, isinstance(belief, Bank), miss)
+        )
+    which, lags, settled, misses = np.array(rows).T
+    parts = zip(*(posterior.summary for posterior in posteriors), strict=True)
+    then, model = Summary(*(np.array(part)[which.astype(int)] for part in parts)), _belief(localizer).model
+    frames = then.at(model, observed, lags)
+    covariances = position_covariance(model, frames, then.reference) + misses[:, None, None] * np.eye(space)
+    return _Pass(frames, covariances, settled > 0, localizer)
+
+
+def _reversed(recording: Recording) -> Recording:
+    """A reading at a pose is moved just past it, so that only one of the two passes has used it there."""
+    last, beacon_of = len(recording.poses) - 1, recording.beacon_of
+    return replace(
+        recording,
+        poses=recording.poses[::-1],
+        at=np.minimum(last - recording.at[::-1] + 1e-9, last),
+        values=recording.values[::-1],
+        noise=recording.noise[::-1],
+        beacon_of=None if beacon_of is None else beacon_of[::-1],
+    )
+
+
+def _joined(model: Model, forward: _Pass, backward: _Pass) -> tuple[Summary, Floats]:
+    """The two passes use different readings, so their precisions add. A pass that is still searching is left out."""
+    ahead, behind, space = forward.frames, Summary(*(part[::-1] for part in backward.frames)), model.family.space
+    own, other = (Frames(one.position, one.correction, np.zeros((len(one.position), 0))) for one in (ahead, behind))
+    gains = ahead.covariance @ inverse(ahead.covariance + behind.covariance)
+    both, theirs = forward.settled & backward.settled[::-1], backward.covariances[::-1]
+    joined = model.retracted(own, times(gains, model.steps(other, own)) * both[:, None])
+    takes_over = ~both & (np.trace(theirs, 0, 1, 2) < np.trace(forward.covariances, 0, 1, 2))
+    position, correction, covariances = joined.positions, np.array(joined.corrections), forward.covariances.copy()
+    # What the forward pass added for a model that does not fit stays.
+    covariances[both] -= (gains @ ahead.covariance)[both, :space, :space]
+    position[takes_over], correction[takes_over] = behind.position[takes_over], behind.correction[takes_over]
+    covariances[takes_over] = theirs[takes_over]
+    return ahead._replace(position=position, correction=correction), covariances
+
+
+def _fitted(recording: Recording, localizer: Localizer) -> tuple[FrameBelief, Floats, int]:
+    """The best constant frame; the variance of the readings' misses beyond their noise; and how many are wild."""
+    last, space = _belief(localizer), recording.space
+    model, observed = last.model, recording.poses[:, :space]
+    points = np.column_stack([np.interp(recording.at, np.arange(len(observed)), axis) for axis in observed.T])
+    clues = (
+        Clue(model.shifts, localizer._anchors[0], one, point)
+        for (_, one), point in zip(_readings(recording), points, strict=True)
+    )
+    groups, reference = merged([rows for clue in clues if (rows := model.rows_of(clue))]), points.mean(axis=0)
+    known = model.moved(last.posterior.frame, reference - last.posterior.reference)[0]
+    frames = Frames(known.positions[None], known.corrections[None], known.extras[None, : len(model.scaled)])
+    frames, widening = starts(model, reference, groups, frames), 1.0
+    for robust in (False, True, True):
+        fits = fit(
+            model,
+            reference,
+            [rows._replace(whiteners=rows.whiteners / widening) for rows in groups],
+            frames,
+            robust=robust,
+        )
+        squares = np.concatenate(
+            [np.square(model.errors(fits.frames.take([0]), reference, rows)[0]).mean(axis=1) for rows in groups]
+        )
+        wild = squares > 25 * max(np.median(squares), 1)
+        frames, widening = fits.frames, float(np.sqrt(max(squares[~wild].mean(), 1)))
+    excess = (widening**2 - 1) * np.mean(recording.noise**2) * np.eye(space)
+    return Search.of(model, reference, fits, last.unit), excess, int(wild.sum())
