@@ -201,3 +201,15 @@ def test_the_manual_lists_every_code():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
     documented = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
     assert set(re.findall(r'Finding\(\s*"([a-z-]+)"', source)) == set(documented)
+
+
+def test_a_policy_on_a_transform_of_the_reward_sees_the_outcome():
+    rng = np.random.default_rng(0)
+    steps = rng.poisson(100, 500)
+    columns = {"action": rng.integers(0, 2, 500), "reward": np.log(steps), "steps": steps, "before": np.roll(steps, 1)}
+    log = ll.read_log(columns, behavior="treat:0.5")
+    seen = [
+        "policy-sees-outcome" in codes(ll.evaluate(log, f"rule:{name} > 99", method="window"))
+        for name in ("steps", "before")
+    ]
+    assert seen == [True, False]

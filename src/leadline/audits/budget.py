@@ -34,7 +34,9 @@ def budget(deployment: Deployment, steps: int, seed: int) -> Budget:
         failed = np.mean(np.isnan(played.of_localizer("lock_time")) | (played.of_localizer("false_lock") > 0))
         return bool(failed + _ERRORS * math.sqrt(delta * (1 - delta) / episodes) <= delta)
 
-    rate = 0.0 if locks(rate=0.0) else anchor and _edge(lambda rate: locks(rate=rate), 1.0, 0.01 / steps)
+    rate = (
+        0.0 if locks(rate=0.0) else None if anchor is None else _edge(lambda rate: locks(rate=rate), 1.0, 0.01 / steps)
+    )
     noise = None
     if isinstance(anchor, NumericAnchor) and rate != 0:
         values = np.unique(deployment.sensor.values.round(6))

@@ -79,7 +79,12 @@ def learn(log: Log, *, level: float = 0.95, rng: Seed = 0) -> Learned:
     probabilities = read_policy_table(policy).law(contents_of(testing).setting).by_row(testing.rows)
     result = evaluate(testing, {"learned": lambda _: probabilities, "behavior": "behavior"}, level=level)
     findings = list(result.findings)
-    if not result.contrasts[0].interval().low > 0:
+    if not result.contrasts[0].interval().width:
+        message = "No policy looked better by more than its uncertainty, so the table is the behavior policy itself."
+        findings.append(
+            Finding("no-proven-gain", "warning", message, "Collect more rows, or try other --state columns.")
+        )
+    elif not result.contrasts[0].interval().low > 0:
         message = "The held-out rows do not show that the learned policy beats the behavior policy."
         findings.append(Finding("no-proven-gain", "warning", message, "Collect more rows before you rely on it."))
     return Learned(policy, choosing.rows, result, gravest_first(findings))

@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leadline.core.arrays import Bools, Floats, first_true
+from leadline.core.errors import InputError
 from leadline.core.findings import Finding, Severity
 from leadline.core.words import counted, quoted
 from leadline.logs.law import FullLaw, Law, Setting, TakenLaw
 from leadline.logs.probabilities import ROUNDING, SUM_TOLERANCE
 from leadline.tables.labels import combine, count_codes, labels
+from leadline.tables.numbers import numbers
 
 if TYPE_CHECKING:
     from leadline.logs.log import Contents
 
 ALARM = 4.5  # Standard errors. A correct log passes it about once in 150,000 checks.
 MATERIAL = 0.01  # A relative error below this is rounding in the stated probabilities, however long the log.
+_SAMPLE, _FEWEST_CHANGES = 2_000, 20
 
 
 def check_behavior(log: Contents) -> list[Finding]:
@@ -37,8 +40,21 @@ def check_columns(log: Contents, law: Law, name: str) -> list[Finding]:
     return [*law.findings] + [
         Finding("policy-sees-outcome", "severe", message.format(quoted(name), quoted(column)), remedy)
         for column in law.columns
-        if column in (log.action_column, log.reward_column)
+        if column in (log.action_column, log.reward_column) or _is_the_reward_again(log, column)
     ]
+
+
+def _is_the_reward_again(log: Contents, column: str) -> bool:
+    """Whether the reward is a rising or falling function of the column, as its logarithm is, in the first rows."""
+    head = log.setting.table.take(np.arange(min(len(log.rewards), _SAMPLE)))
+    try:
+        values = numbers(head, column)
+    except InputError:
+        return False
+    known = np.isfinite(values) & np.isfinite(log.rewards[:_SAMPLE])
+    values, rewards = values[known], log.rewards[:_SAMPLE][known]
+    changes = np.diff(rewards[np.argsort(values, kind="stable")])
+    return np.count_nonzero(changes) >= _FEWEST_CHANGES and bool(changes.min() >= 0 or changes.max() <= 0)
 
 
 def check_unavailable(setting: Setting, idle: dict[str, int]) -> list[Finding]:
