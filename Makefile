@@ -39,6 +39,7 @@ bench-audit: $(READY)
 bench-frames-accuracy: $(READY)
 	$(BIN)/python benchmarks/acting.py
 	$(BIN)/python benchmarks/frames_accuracy.py
+	$(BIN)/python benchmarks/faults.py
 	$(BIN)/python examples/pointmaze.py
 
 bench-accuracy: $(READY)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from leadline.frames.maps import Maps
     from leadline.frames.readings import Candidates, Reading
     from leadline.frames.shifts import ContinuousOffsets, Offsets
+    from leadline.frames.unknown import Unknown
     from leadline.logs.log import Log, read_log
     from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
@@ -67,6 +68,7 @@ __all__ = [
     "Rollout",
     "Transition",
     "Truth",
+    "Unknown",
     "World",
     "audit",
     "evaluate",
@@ -101,6 +103,7 @@ _HOMES = {
     "frames.maps": ("Maps",),
     "frames.readings": ("Candidates", "Reading"),
     "frames.shifts": ("ContinuousOffsets", "Offsets"),
+    "frames.unknown": ("Unknown",),
     "logs.log": ("Log", "read_log"),
     "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),

@@ -1,5 +1,6 @@
 """Anchors: sparse readings that tie the shifted frame to the true one. These are the ones with numbers as values."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from leadline.core.errors import InputError
 from leadline.frames.noise import covariance_of, log_density
 from leadline.frames.readings import Candidates, Reading
 from leadline.frames.shifts import Shifts
+from leadline.frames.unknown import Unknown
 
 
 class Anchor(ABC):
@@ -22,11 +24,13 @@ class Anchor(ABC):
     Attributes:
         rate: In simulation, the chance of a reading at each step. The localizer does not use it.
         peak: The log-likelihood of a perfect fit, if known. A reading far below it under every shift is an outlier.
+        levels: If its noise or confusion rate is `Unknown`, the values to try. The anchor itself is at the last.
     """
 
     rate: float = 1.0
     peak: float | None = None
     exact: bool = False
+    levels: Floats | None = None
 
     def __init__(self, *, rate: float | None = None) -> None:
         self.rate = self.rate if rate is None else check_rate(rate)
@@ -45,6 +49,15 @@ class Anchor(ABC):
     def reveals(self, family: Shifts) -> bool:
         """Whether its readings give the whole shift in the end, wherever they are taken."""
         return False
+
+    def at_level(self, level: float) -> "Anchor":
+        """A copy that is known to be at one of the `levels`."""
+        raise NotImplementedError
+
+
+def require_known(anchors: Sequence[Anchor], user: str) -> None:
+    if any(anchor.levels is not None for anchor in anchors):
+        raise InputError(f"{user} cannot take an Unknown noise or confusion.", "Give it the anchor with a number.")
 
 
 def check_rate(rate: float) -> float:
@@ -72,9 +85,16 @@ class NumericAnchor(Anchor):
     peak = 0.0
     reads_shift = False
 
-    def __init__(self, noise: ArrayLike, rate: float) -> None:
+    def __init__(self, noise: ArrayLike | Unknown, rate: float) -> None:
+        if isinstance(noise, Unknown):
+            self.levels, noise = noise.noises(), noise.high
         self.noise = per_axis(noise, "noise", max(np.size(noise), 1), least=0)
         self.rate, self.exact = check_rate(rate), not self.noise.any()
+
+    def at_level(self, level: float) -> Anchor:
+        own = copy.copy(self)
+        own.noise, own.levels = np.array([level]), None
+        return own
 
     @abstractmethod
     def predict(self, candidates: Candidates, channel: int) -> Floats:
@@ -142,7 +162,12 @@ class Probe(NumericAnchor):
     reads_shift = True
 
     def __init__(
-        self, noise: ArrayLike = 0.0, *, rate: float = 1.0, bias: ArrayLike = 0.0, axes: Sequence[int] | None = None
+        self,
+        noise: ArrayLike | Unknown = 0.0,
+        *,
+        rate: float = 1.0,
+        bias: ArrayLike = 0.0,
+        axes: Sequence[int] | None = None,
     ) -> None:
         super().__init__(noise, rate)
         self.bias = per_axis(bias, "bias", max(np.size(bias), 1))
@@ -186,11 +211,11 @@ class Coordinate(NumericAnchor):
     def __init__(
         self,
         axis: int | Literal["uniform", "cyclic"] | Sequence[float] = "uniform",
-        noise: float = 0.0,
+        noise: float | Unknown = 0.0,
         *,
         rate: float = 1.0,
     ) -> None:
-        super().__init__(real_number(noise, "noise", least=0), rate)
+        super().__init__(noise if isinstance(noise, Unknown) else real_number(noise, "noise", least=0), rate)
         self.fixed: int | None = None
         self.weights: Floats | None = None
         self.cyclic = isinstance(axis, str) and axis == "cyclic"
@@ -252,7 +277,7 @@ class Projection(NumericAnchor):
         rate: In simulation, the chance of a reading at each step.
     """
 
-    def __init__(self, matrix: ArrayLike, noise: ArrayLike = 0.0, *, rate: float = 1.0) -> None:
+    def __init__(self, matrix: ArrayLike, noise: ArrayLike | Unknown = 0.0, *, rate: float = 1.0) -> None:
         super().__init__(noise, rate)
         self.matrix = np.atleast_2d(finite_array(matrix, "matrix", "one row for each number that is read", 1, 2))
         per_axis(self.noise, "noise", len(self.matrix))
@@ -289,7 +314,12 @@ class Measurement(NumericAnchor):
     """
 
     def __init__(
-        self, function: Callable[[Floats], ArrayLike], noise: ArrayLike, *, rate: float = 1.0, period: ArrayLike = 0.0
+        self,
+        function: Callable[[Floats], ArrayLike],
+        noise: ArrayLike | Unknown,
+        *,
+        rate: float = 1.0,
+        period: ArrayLike = 0.0,
     ) -> None:
         super().__init__(noise, rate)
         if not callable(function):

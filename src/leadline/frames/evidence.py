@@ -14,6 +14,7 @@ from leadline.core.errors import InputError
 from leadline.frames.anchors import Anchor, Coordinate, Probe
 from leadline.frames.readings import Candidates, Reading
 from leadline.frames.shifts import Shifts
+from leadline.frames.wild import Wild
 
 _BUILT_IN = (Probe, Coordinate)  # Their scores need no checking.
 
@@ -95,7 +96,7 @@ def as_evidence(evidence: Evidence | Sequence[Evidence]) -> tuple[Evidence, ...]
 class Clue:
     """Evidence that can be scored against any shifts, then or later.
 
-    With a `move`, the `source` is an `Evidence`, and the reading holds only its index.
+    With a `move`, the `source` is an `Evidence`, and the reading holds only its index. With `wild`, it may be false.
     """
 
     family: Shifts
@@ -104,6 +105,7 @@ class Clue:
     observation: Floats
     resolution: float = 0.0
     move: Move | None = None
+    wild: Wild | None = None
 
     @property
     def peak(self) -> float | None:
@@ -113,7 +115,19 @@ class Clue:
         return Candidates(self.family, shifts, self.observation, self.resolution)
 
     def score(self, shifts: Floats) -> Floats:
-        """Each shift's log-likelihood. What is not a number counts as impossible."""
+        """Each shift's log-likelihood, with the chance that the evidence is wild mixed in."""
+        return self.softened(self.fit(shifts))
+
+    def softened(self, fit: Floats) -> Floats:
+        return fit if self.wild is None else self.wild.mixed(fit, self._wild_level)
+
+    @cached_property
+    def _wild_level(self) -> Floats:
+        assert self.wild is not None
+        return self.wild.level(self.fit(self.wild.crowd), self.peak)
+
+    def fit(self, shifts: Floats) -> Floats:
+        """Each shift's log-likelihood if the evidence is good. What is not a number counts as impossible."""
         scores: Any
         if type(self.source) in _BUILT_IN:
             return self.source.log_likelihood(self.reading, self.candidates(shifts))  # type: ignore[arg-type,call-arg,return-value]

@@ -1,5 +1,6 @@
 """An anchor that reads a label at certain places, and nothing elsewhere."""
 
+import copy
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from leadline.frames.anchors import Anchor, check_rate
 from leadline.frames.noise import tolerance
 from leadline.frames.readings import Candidates, Reading
 from leadline.frames.shifts import FiniteShifts, Shifts, wrapped
+from leadline.frames.unknown import Unknown
 
 
 class Landmarks(Anchor):
@@ -26,7 +28,8 @@ class Landmarks(Anchor):
             and may be given as True or False.
         radius: How far a landmark can be seen. 0 is the place itself, which suits a grid.
         confusion: `confusion[i][j]` is the chance of reading j where i is true. Both count the labels in the order of
-            their first appearance, and then "nothing". By default readings are exact.
+            their first appearance, and then "nothing". One number is the chance of a wrong reading, all being
+            alike, and may be `Unknown`. By default readings are exact.
         rate: In simulation, the chance of looking at each step.
     """
 
@@ -36,7 +39,7 @@ class Landmarks(Anchor):
         labels: Sequence[Hashable] | None = None,
         *,
         radius: float = 0.0,
-        confusion: ArrayLike | None = None,
+        confusion: ArrayLike | Unknown | None = None,
         rate: float = 1.0,
     ) -> None:
         points = finite_array(places, "places", "one row of coordinates for each landmark", 1, 2)
@@ -51,11 +54,21 @@ class Landmarks(Anchor):
         if labels is None:
             self._index[False] = 1
         self.radius, self.rate = real_number(radius, "radius", least=0), check_rate(rate)
+        if isinstance(confusion, Unknown):
+            self.levels, confusion = confusion.rates(), confusion.high
         self.confusion = None if confusion is None else self._checked(confusion)
         self.exact = confusion is None
 
+    def at_level(self, level: float) -> Anchor:
+        own = copy.copy(self)
+        own.confusion, own.levels = self._checked(level), None
+        return own
+
     def _checked(self, confusion: ArrayLike) -> Floats:
         size = len(self.labels)
+        if np.isscalar(confusion):
+            wrong = real_number(confusion, "confusion", least=0, below=1)
+            return np.where(np.eye(size, dtype=bool), 1 - wrong, wrong / (size - 1))
         form = f"a {size} × {size} matrix with rows that sum to 1, for {listed(self.labels[:-1])} and nothing"
         matrix = finite_array(confusion, "confusion", form, 2)
         if matrix.shape != (size, size) or matrix.min() < 0 or not np.allclose(matrix.sum(axis=1), 1):

@@ -7,6 +7,7 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -24,12 +25,13 @@ from leadline.core.schema import known
 from leadline.frames.acting import BEST, is_shut
 from leadline.frames.actor import Actor, Guides, Stance
 from leadline.frames.anchors import Anchor, NumericAnchor, as_anchors
-from leadline.frames.beliefs.base import Belief, Ellipsoid, ShiftSet, Standards, restored_array
+from leadline.frames.beliefs.base import MISFIT, Belief, Ellipsoid, ShiftSet, Standards, restored_array
 from leadline.frames.beliefs.choice import BeliefKind, prior_belief
 from leadline.frames.check import Check, misfit_finding
 from leadline.frames.evidence import Clue, Evidence, Move, as_evidence
 from leadline.frames.readings import Reading
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
+from leadline.frames.wild import Wild
 
 Status = Literal["searching", "locked", "contradicted"]
 _FORMAT = "leadline-localizer/1"
@@ -43,6 +45,11 @@ class _Standing(NamedTuple):
     contradicted: bool = False
     outliers: int = 0
     check: Check = Check()
+
+
+def _misfit(belief: Belief, clue: Clue) -> float:
+    """The χ² of the evidence that made this belief."""
+    return -2 * float(clue.fit(belief.estimate[None])[0]) if belief.misfit is None else belief.misfit
 
 
 class Localizer:
@@ -107,6 +114,8 @@ class Localizer:
             real_number(outlier_rate, "outlier_rate", least=0, below=1),
             real_number(jump_rate, "jump_rate", least=0, below=1),
         )
+        # The step in which the shift jumps is wild too, for evidence that compares two observations.
+        self._wild, self._wild_step = (Wild(shifts, own) if own else None for own in (outlier_rate, jump_rate))
         self._max_delay, self._drift = whole_number(max_delay, "max_delay", 0, limits.DELAY), drift
         self._seed = int(generator(rng).integers(2**32))
         self._prior = prior_belief(belief, shifts, self._anchors, self._evidence, standards, prior, size, self._seed)
@@ -228,6 +237,11 @@ class Localizer:
         return self._standing.outliers
 
     @property
+    def levels(self) -> dict[int, float]:
+        """For each anchor whose noise or confusion rate is `Unknown`, by its index, the posterior mean of that."""
+        return self._standing.belief.levels
+
+    @property
     def undetermined(self) -> tuple[str, ...]:
         """The names of the parts of a continuous shift that the evidence so far leaves open."""
         return self._standing.belief.undetermined
@@ -258,7 +272,7 @@ class Localizer:
     def _clues(self, point: Floats, resolution: float, given: object, move: Move | None) -> list[Clue]:
         """The step's own evidence, then the anchors."""
         clues = [
-            Clue(self.shifts, source, Reading(None, anchor=index), point, resolution, move)
+            Clue(self.shifts, source, Reading(None, anchor=index), point, resolution, move, self._wild_step)
             for index, source in enumerate(self._evidence)
         ]
         if isinstance(given, (list, tuple)) and all(isinstance(one, Reading) for one in given):
@@ -276,7 +290,7 @@ class Localizer:
                 cause = f"A reading is from anchor {reading.anchor!r}, and the localizer has {len(self._anchors)}."
                 raise InputError(cause, "Give the anchors to Localizer; they count from 0.")
             seen = self._seen_before(point, reading.delay) if reading.delay else point
-            clues.append(Clue(self.shifts, self._anchors[reading.anchor], reading, seen, resolution))
+            clues.append(Clue(self.shifts, self._anchors[reading.anchor], reading, seen, resolution, None, self._wild))
         return clues
 
     def _seen_before(self, point: Floats, delay: float) -> Floats:
@@ -292,7 +306,8 @@ class Localizer:
         belief, rival = standing.belief.updated(clue), standing.rival and standing.rival.updated(clue)
         check = self._checked(standing.check, belief, clue)
         if belief is not None:
-            return _Standing(belief, rival, rival is not None, standing.outliers, check)
+            wild = clue.wild is not None and _misfit(belief, clue) > 2 * (MISFIT - (clue.peak or 0))
+            return _Standing(belief, rival, rival is not None, standing.outliers + wild, check)
         if rival is not None:
             return _Standing(rival, outliers=standing.outliers, check=check)
         fresh = None if standing.belief is self._prior else self._prior.updated(clue)
@@ -303,9 +318,11 @@ class Localizer:
         numeric, faults = isinstance(clue.source, NumericAnchor), self._standards.outlier_rate
         if belief is None:
             return check.after(0.0, faults)
+        if clue.wild and not numeric:
+            return check.after(float(_misfit(belief, clue) < math.inf), clue.wild.rate)
         if not numeric:
             return check if clue.move else check.after(1.0, faults)
-        misfit = -2 * float(clue.score(belief.estimate[None])[0]) if belief.misfit is None else belief.misfit
+        misfit = _misfit(belief, clue)
         entries = len(clue.reading.value) if isinstance(clue.reading.value, tuple) else 1
         return check.after(float(chdtrc(entries, max(misfit, 0.0))), faults)
 
@@ -341,7 +358,8 @@ class Localizer:
         remedy = "Give what save() or to_dict() made, unchanged."
 
         def read_clue(clue: dict[str, Any]) -> Clue:
-            return Clue.restored(clue, self.shifts, self._anchors, self._evidence)
+            own = Clue.restored(clue, self.shifts, self._anchors, self._evidence)
+            return replace(own, wild=self._wild_step if own.move else self._wild)
 
         try:
             state = saved if isinstance(saved, dict) else json.loads(read_bytes(Path(saved)))

@@ -38,6 +38,12 @@ def images(deviation: float, period: float) -> int:
     return math.ceil(4 * deviation / period) if 0 < period < 8 * deviation else 0
 
 
+def log_height(deviation: float, period: float) -> float:
+    """The log density of a perfect fit, up to a constant."""
+    turns = np.arange(-images(deviation, period), images(deviation, period) + 1)
+    return math.log(np.exp(-0.5 * (turns * period / deviation) ** 2).sum() / deviation)
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def log_density(value: Floats, predicted: Floats, noise: Floats, period: Floats | None, resolution: float) -> Floats:
     """−χ²/2 for each row of predictions, so that a perfect fit scores 0. A reading with NaN in it fits nothing."""

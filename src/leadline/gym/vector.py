@@ -103,9 +103,11 @@ class VectorShift(_VectorWrapper):
         *,
         position: Where = None,
         true_shift: TrueShift = "random",
+        outlier_rate: float = 0.0,
+        jump_rate: float = 0.0,
     ) -> None:
         super().__init__(env)
-        sensors = [Sensor(shifts, anchors, true_shift) for _ in range(self.num_envs)]
+        sensors = [Sensor(shifts, anchors, true_shift, outlier_rate, jump_rate) for _ in range(self.num_envs)]
         source = Position(env.single_observation_space, shifts.dimension, position)
         self._shifters, self._maps_actions = (
             [Shifter(sensor, source) for sensor in sensors],

@@ -51,6 +51,8 @@ class Shift(_Wrapper):
         position: What is shifted: a list of entries, or for a Dict a mapping from keys to lists (None for the whole
             array). By default the whole observation, or a goal environment's achieved goal wherever it appears.
         true_shift: `"random"` for each episode, one shift, or `"worst"`: the one that moves the first state most.
+        outlier_rate: The share of readings that are wild: they are what a random shift of the family would give.
+        jump_rate: The chance, at each step, that the shift is drawn anew.
     """
 
     def __init__(
@@ -61,18 +63,27 @@ class Shift(_Wrapper):
         *,
         position: Where = None,
         true_shift: TrueShift = "random",
+        outlier_rate: float = 0.0,
+        jump_rate: float = 0.0,
     ) -> None:
         RecordConstructorArgs.__init__(
-            self, shifts=shifts, anchors=anchors, position=position, true_shift=true_shift, _disable_deepcopy=True
+            self,
+            shifts=shifts,
+            anchors=anchors,
+            position=position,
+            true_shift=true_shift,
+            outlier_rate=outlier_rate,
+            jump_rate=jump_rate,
+            _disable_deepcopy=True,
         )
         super().__init__(env)
-        self._sensor = Sensor(shifts, anchors, true_shift)
+        self._sensor = Sensor(shifts, anchors, true_shift, outlier_rate, jump_rate)
         self._shifters = [Shifter(self._sensor, Position(env.observation_space, shifts.dimension, position))]
         self._side, self.observation_space = self._shifters[0], self._shifters[0].target.space
 
     @property
     def true_shift(self) -> Floats | None:
-        """This episode's shift, for scoring. It is never put in `info`."""
+        """The present shift, for scoring. It is never put in `info`."""
         return None if self._sensor.shift is None else self._sensor.shift.copy()
 
     def request_anchor(self) -> None:

@@ -16,7 +16,7 @@ from leadline.core.checks import real_number, whole_number
 from leadline.core.errors import InputError
 from leadline.core.threads import map_in_threads
 from leadline.frames import acting as rules
-from leadline.frames.anchors import Anchor, as_anchors
+from leadline.frames.anchors import Anchor, as_anchors, require_known
 from leadline.frames.landmarks import Landmarks
 from leadline.frames.shifts import FiniteShifts, Shifts
 from leadline.worlds.evidence import KINDS, evidence_mask
@@ -140,6 +140,7 @@ def deploy(
         raise InputError("This anchor has a rate of its own.", "Give it there, as in Probe(rate=0.1).")
     if len(anchors := as_anchors(anchor, family)) > 1:
         raise InputError("A finite world takes one anchor.", "For several, use the Gymnasium wrappers.")
+    require_known(anchors, "A simulation")
     anchor, rule = anchors[0] if anchors else None, rules.parse_rule(acting)
     if rule.kind == rules.ABSTAIN and world.idle is None:
         raise InputError(

@@ -95,6 +95,11 @@ class Belief(ABC):
         """The parts of the shift that the evidence so far leaves open."""
         return ()
 
+    @property
+    def levels(self) -> dict[int, float]:
+        """The learned noise or confusion rate of each anchor that has an unknown one, by the anchor's index."""
+        return {}
+
     @abstractmethod
     def updated(self, clue: Clue) -> Belief | None:
         """The belief after this evidence, or None if no shift that is still in play explains it."""

@@ -10,11 +10,12 @@ from leadline.core import limits
 from leadline.core.checks import per_axis, whole_number
 from leadline.core.errors import InputError
 from leadline.core.words import listed
-from leadline.frames.anchors import Anchor, NumericAnchor
+from leadline.frames.anchors import Anchor, NumericAnchor, require_known
 from leadline.frames.beliefs.base import Belief, Standards
 from leadline.frames.beliefs.finite import Elimination, Weights
 from leadline.frames.beliefs.gaussian import Gaussian
 from leadline.frames.beliefs.grid import Grid
+from leadline.frames.beliefs.levels import Levels
 from leadline.frames.beliefs.particles import Particles
 from leadline.frames.evidence import Evidence
 from leadline.frames.landmarks import Landmarks
@@ -45,6 +46,7 @@ def prior_belief(
     if prior is not None or kind in ("elimination", "weights"):
         cause = "A prior" if prior is not None else f"The belief {kind!r}"
         raise InputError(f"{cause} needs a finite set of shifts.", "Use Offsets or Maps, or leave it out.")
+    require_known(anchors, "A continuous family")
     linear = not evidence and all(_is_linear(anchor, family) for anchor in anchors)
     if kind == "auto":
         labels_only = (
@@ -85,6 +87,11 @@ def _finite(
         if not weights.all():
             raise InputError("The prior gives some shift a weight of 0.", "Leave that shift out of the family.")
         log_prior = np.log(weights / weights.sum())
+    unknown, faulty = any(one.levels is not None for one in anchors), standards.outlier_rate or standards.jump_rate
+    if unknown or faulty:
+        if kind == "elimination":
+            raise InputError("With outliers, jumps or an unknown level, no shift is ruled out.", "Use 'weights'.")
+        return Levels.prior(family, standards, log_prior, anchors) if unknown else Weights(family, standards, log_prior)
     all_or_nothing = kind == "elimination" or (kind == "auto" and not evidence and all(one.exact for one in anchors))
     return (Elimination if all_or_nothing else Weights)(family, standards, log_prior)
 

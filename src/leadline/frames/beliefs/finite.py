@@ -3,13 +3,14 @@
 The region is {g : w_t(g) > δ·w_0(g)}. Under the true shift the ratio w_0(g)/w_t(g) is a nonnegative supermartingale
 that starts at 1, so by Ville's inequality the truth ever leaves that set with probability at most δ. This holds for
 each shift and any prior, however misleading, if the likelihood is right. "Weight above 0.95" has no such guarantee.
+Nor has this region once the shift may jump, since the truth can then land outside it.
 """
 
 from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -49,27 +50,47 @@ class Weights(Belief):
         floor = (0.0 if log_prior is None else self.log_weights.max()) - TIE
         self.held = held if self.log_weights[held] >= floor else int((self.log_weights >= floor).argmax())
         self.estimate = family.members[self.held]
+        self.ages = standards.jump_rate > 0
 
-    def _score(self, clue: Clue) -> Floats:
-        return clue.score(self.family.members)
+    def _with(self, evidence: Floats, held: int) -> Self:
+        return type(self)(self.family, self.standards, self.log_prior, evidence, held)
 
-    def updated(self, clue: Clue) -> Weights | None:
-        score = self._score(clue)
+    def _fit(self, clue: Clue) -> Floats:
+        return clue.fit(self.family.members)
+
+    def updated(self, clue: Clue) -> Self | None:
+        fit = self._fit(clue)
+        return self._weighed(clue.softened(fit), fit, clue.peak)
+
+    def _weighed(self, score: Floats, fit: Floats, peak: float | None) -> Self | None:
         evidence = self.evidence + score
         best = evidence.max()
-        if not best > (score.max() if clue.peak is None else clue.peak) - MISFIT:
+        if not best > (score.max() if peak is None else peak) - MISFIT:
             return None
         evidence -= best
-        after = type(self)(self.family, self.standards, self.log_prior, evidence, self.held)
-        after.misfit = -2 * float(score[after.held])
+        after = self._with(evidence, self.held)
+        after.misfit = -2 * float(fit[after.held])
         return after
+
+    def aged(self, observation: Floats) -> Self:
+        evidence = np.logaddexp(*self._after_jump()) - (0.0 if self.log_prior is None else self.log_prior)
+        return self._with(evidence - evidence.max(), self.held)
+
+    def _after_jump(self) -> tuple[Floats, float]:
+        """In logs, the weight that stays with each shift for one more step, and the weight that comes to each."""
+        rate, top = self.standards.jump_rate, self.log_weights.max()
+        total = top + math.log(np.exp(self.log_weights - top).sum())
+        return self.log_weights + (math.log1p(-rate) - total), math.log(rate) - math.log(len(self.evidence))
 
     @cached_property
     def inside(self) -> Bools:
         """Which shifts are in the region."""
+        return self.evidence > self._threshold
+
+    @property
+    def _threshold(self) -> float:
         log_prior = -math.log(len(self.evidence)) if self.log_prior is None else self.log_prior
-        marginal = np.logaddexp.reduce(self.evidence + log_prior)
-        return self.evidence > math.log(self.standards.delta) + marginal  # type: ignore[no-any-return]
+        return math.log(self.standards.delta) + float(np.logaddexp.reduce(self.evidence + log_prior))
 
     @cached_property
     def region(self) -> ShiftSet:
@@ -102,9 +123,9 @@ class Weights(Belief):
     def saved(self) -> dict[str, Any]:
         return {"evidence": saved_logs(self.evidence), "held": self.held}
 
-    def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Weights:
+    def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Self:
         evidence = restored_logs(saved["evidence"], len(self.family))
-        return type(self)(self.family, self.standards, self.log_prior, evidence - evidence.max(), saved["held"])
+        return self._with(evidence - evidence.max(), saved["held"])
 
 
 class Elimination(Weights):
@@ -115,6 +136,6 @@ class Elimination(Weights):
 
     kind = "elimination"
 
-    def _score(self, clue: Clue) -> Floats:
-        score = super()._score(clue)
+    def _fit(self, clue: Clue) -> Floats:
+        score = super()._fit(clue)
         return score if clue.reading.covariance is not None else np.where(score > -np.inf, clue.peak or 0.0, -np.inf)

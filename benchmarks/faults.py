@@ -1,0 +1,95 @@
+"""Outliers, jumps, the running check and unknown levels, on more episodes than the tests can afford."""
+
+import argparse
+
+import gymnasium as gym
+import numpy as np
+
+import leadline as ll
+from leadline.gym import Realign, Shift
+
+TORUS, COORDINATE = ll.Offsets.torus(16, 16), ll.Coordinate("uniform", rate=0.2)
+
+
+def episodes(count, anchor, real, told, steps=400, believed=None):
+    """For each episode: whether the estimate is right at each step, whether the shift jumped, and the localizer."""
+    shifted = Shift(gym.make("leadline/Torus-v0", max_episode_steps=steps), TORUS, anchor, **real)
+    env, policy = (
+        Realign(shifted, ll.Localizer(TORUS, believed or anchor, **told)),
+        shifted.unwrapped.world.planned_policy(),
+    )
+    for seed in range(count):
+        observation, _ = env.reset(seed=seed)
+        right, jumped, truth = [], [], shifted.true_shift.tolist()
+        for _ in range(steps):
+            observation = env.step(policy(observation))[0]
+            before, truth = truth, shifted.true_shift.tolist()
+            right.append(env.localizer.estimate.tolist() == truth)
+            jumped.append(truth != before)
+        yield np.array(right), np.array(jumped), env.localizer
+
+
+def mean(values, scale=1.0):
+    return f"{scale * np.mean(values):.4g} ± {scale * np.std(values, ddof=1) / np.sqrt(len(values)):.2g}"
+
+
+def outliers(count):
+    print("| 5% outliers; declared | Right from step 100 on, % | Episodes with an alarm, % |\n| --- | --- | --- |")
+    for told in ({"outlier_rate": 0.05}, {"outlier_rate": 0.05, "jump_rate": 1e-4}, {}):
+        runs = [
+            (right[100:].mean(), bool(own.findings))
+            for right, _, own in episodes(count, COORDINATE, {"outlier_rate": 0.05}, told)
+        ]
+        right, alarms = np.transpose(runs)
+        print(f"| {told or 'neither'} | {mean(right, 100)} | {100 * alarms.mean():.1f} |", flush=True)
+
+
+def jumps(count):
+    print(
+        "\n| Jumps at 0.005; outliers | Declared | Steps to recover | Episodes with an alarm, % |\n| --- | --- | --- | --- |"
+    )
+    cases = [(0, {"jump_rate": 0.005}), (0, {"jump_rate": 1e-4}), (0, {})]
+    cases += [(0.05, {"outlier_rate": 0.05, "jump_rate": rate}) for rate in (0.005, 1e-4)] + [(0.05, {})]
+    for wild, told in cases:
+        times, alarms = [], []
+        for right, jumped, own in episodes(count, COORDINATE, {"jump_rate": 0.005, "outlier_rate": wild}, told):
+            # A later jump does not stop the clock, and a jump that is never overcome counts to the episode's end.
+            times += [np.append(right[at:], True).argmax() for at in np.flatnonzero(jumped[:300]) if at >= 50]
+            alarms.append(bool(own.findings))
+        print(f"| {wild:.0%} | {told or 'neither'} | {mean(times)} | {100 * np.mean(alarms):.1f} |", flush=True)
+
+
+def false_alarms(count):
+    print("\n| Well specified | Episodes with an alarm, % |\n| --- | --- |")
+    for name, anchor, faults in (
+        ("Probe, noise 2", ll.Probe(2, rate=0.2), {}),
+        (
+            "Probe, noise 1, 5% outliers, jumps at 0.005",
+            ll.Probe(1, rate=0.2),
+            {"outlier_rate": 0.05, "jump_rate": 0.005},
+        ),
+        ("Probe, noise 1, jumps at 0.005", ll.Probe(1, rate=0.2), {"jump_rate": 0.005}),
+    ):
+        alarms = [bool(own.findings) for *_, own in episodes(count, anchor, faults, faults)]
+        print(f"| {name} | {100 * np.mean(alarms):.1f} |", flush=True)
+
+
+def levels(count):
+    print(
+        "\n| Probe's noise | Told | Learned | Right at the end, % | Locked and wrong, % |\n| --- | --- | --- | --- | --- |"
+    )
+    for noise, told in ((0.5, ll.Unknown(0.2, 5)), (3, ll.Unknown(0.2, 5)), (3, 3), (3, 1)):
+        runs = [
+            (own.levels.get(0, 0), right[-1], own.status == "locked" and not right[-1])
+            for right, _, own in episodes(count, ll.Probe(noise, rate=0.2), {}, {}, 200, ll.Probe(told))
+        ]
+        level, right, false = np.transpose(runs)
+        learned = f"{level.mean():.2f}, sd {level.std():.2f}" if level.any() else ""
+        print(f"| {noise} | {told} | {learned} | {100 * right.mean():.1f} | {100 * false.mean():.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--episodes", type=int, default=200)
+    for part in (outliers, jumps, false_alarms, levels):
+        part(parser.parse_args().episodes)
