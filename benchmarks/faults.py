@@ -33,8 +33,12 @@ def mean(values, scale=1.0):
     return f"{scale * np.mean(values):.4g} ± {scale * np.std(values, ddof=1) / np.sqrt(len(values)):.2g}"
 
 
+def heading(*names):
+    print(f"\n| {' | '.join(names)} |\n|" + " --- |" * len(names))
+
+
 def outliers(count):
-    print("| 5% outliers; declared | Right from step 100 on, % | Episodes with an alarm, % |\n| --- | --- | --- |")
+    heading("5% outliers; declared", "Right from step 100 on, %", "Episodes with an alarm, %")
     for told in ({"outlier_rate": 0.05}, {"outlier_rate": 0.05, "jump_rate": 1e-4}, {}):
         runs = [
             (right[100:].mean(), bool(own.findings))
@@ -45,9 +49,7 @@ def outliers(count):
 
 
 def jumps(count):
-    print(
-        "\n| Jumps at 0.005; outliers | Declared | Steps to recover | Episodes with an alarm, % |\n| --- | --- | --- | --- |"
-    )
+    heading("Jumps at 0.005; outliers", "Declared", "Steps to recover", "Episodes with an alarm, %")
     cases = [(0, {"jump_rate": 0.005}), (0, {"jump_rate": 1e-4}), (0, {})]
     cases += [(0.05, {"outlier_rate": 0.05, "jump_rate": rate}) for rate in (0.005, 1e-4)] + [(0.05, {})]
     for wild, told in cases:
@@ -60,7 +62,7 @@ def jumps(count):
 
 
 def false_alarms(count):
-    print("\n| Well specified | Episodes with an alarm, % |\n| --- | --- |")
+    heading("Well specified", "Episodes with an alarm, %")
     for name, anchor, faults in (
         ("Probe, noise 2", ll.Probe(2, rate=0.2), {}),
         (
@@ -75,9 +77,7 @@ def false_alarms(count):
 
 
 def levels(count):
-    print(
-        "\n| Probe's noise | Told | Learned | Right at the end, % | Locked and wrong, % |\n| --- | --- | --- | --- | --- |"
-    )
+    heading("Probe's noise", "Told", "Learned", "Right at the end, %", "Locked and wrong, %")
     for noise, told in ((0.5, ll.Unknown(0.2, 5)), (3, ll.Unknown(0.2, 5)), (3, 3), (3, 1)):
         runs = [
             (own.levels.get(0, 0), right[-1], own.status == "locked" and not right[-1])
@@ -88,8 +88,26 @@ def levels(count):
         print(f"| {noise} | {told} | {learned} | {100 * right.mean():.1f} | {100 * false.mean():.1f} |", flush=True)
 
 
+def aliasing(count):
+    heading("View of torus:8x8", "Anchor", "Acting", "Ambiguity", "Locks, %", "Steps to a lock", "Regret")
+    world, blocks = ll.make_world("torus:8x8"), lambda states: states - states % 2
+    door = ll.Landmarks([[1, 1], [5, 2], [3, 6], [6, 5]], "abcd", rate=0.3)
+    for name, anchor, acting in (
+        ("None", None, "auto"),
+        ("Coordinate", COORDINATE, "auto"),
+        ("4 landmarks", door, "auto"),
+        ("4 landmarks", door, "best"),
+    ):
+        own = ll.audit(world, anchor, view=blocks, noise=0.5, acting=acting, horizon=200, episodes=count)
+        time = "" if own.mean_lock_time is None else f"{own.mean_lock_time:.1f}"
+        cells = (
+            f"{own.ambiguity} | {100 * own.lock_probability:.1f} | {time} | {own.regret:.1f} ± {own.se['regret']:.1f}"
+        )
+        print(f"| 2 × 2 blocks, noise 0.5 | {name} | {acting} | {cells} |", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=200)
-    for part in (outliers, jumps, false_alarms, levels):
+    for part in (outliers, jumps, false_alarms, levels, aliasing):
         part(parser.parse_args().episodes)

@@ -35,12 +35,14 @@ if TYPE_CHECKING:
     from leadline.frames.shifts import ContinuousOffsets, Offsets
     from leadline.frames.unknown import Unknown
     from leadline.logs.log import Log, read_log
+    from leadline.worlds.aliased import AliasedLocalizer
     from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
     from leadline.worlds.world import World
 
 __version__ = "0.1.0"
 __all__ = [
+    "AliasedLocalizer",
     "Anchor",
     "Audit",
     "Candidates",
@@ -105,6 +107,7 @@ _HOMES = {
     "frames.shifts": ("ContinuousOffsets", "Offsets"),
     "frames.unknown": ("Unknown",),
     "logs.log": ("Log", "read_log"),
+    "worlds.aliased": ("AliasedLocalizer",),
     "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),
     "worlds.world": ("World",),

@@ -4,25 +4,30 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from leadline.audits.aliasing import audit_aliased
 from leadline.audits.budget import budget
 from leadline.audits.chain import lock_law
 from leadline.audits.pairs import Pairs
-from leadline.audits.results import Audit, Drawing
+from leadline.audits.results import MOST_PLACES, Audit, Drawing
 from leadline.audits.separation import separation
 from leadline.audits.structure import confusable_states, minimax_error, symmetry_of, value_gap
 from leadline.audits.verdict import judged
 from leadline.core import limits
 from leadline.core.checks import Seed, generator, whole_number
+from leadline.core.errors import InputError
 from leadline.frames.anchors import Anchor
 from leadline.frames.landmarks import Landmarks
 from leadline.frames.shifts import Shifts
-from leadline.worlds.deployment import Deployment, deploy, world_and_shifts
+from leadline.worlds.aliased import AliasedLocalizer
+from leadline.worlds.deployment import Deployment, deploy, single_anchor, world_and_shifts
 from leadline.worlds.metrics import performance
 from leadline.worlds.parsing import BasePolicy, named_files
+from leadline.worlds.view import ViewFunction
 from leadline.worlds.world import World
 
-MOST_PLACES = 100
+_EPISODES, _ALIASED_EPISODES = 2000, 50
 _SIMULATED = {
     "lock_probability": "lock_rate",
     "mean_lock_time": "mean_lock_time",
@@ -45,7 +50,9 @@ def audit(
     horizon: int = 400,
     delta: float = 0.05,
     lock_within: int | None = None,
-    episodes: int = 2000,
+    view: ViewFunction | None = None,
+    noise: ArrayLike = 0.0,
+    episodes: int | None = None,
     rng: Seed = 0,
 ) -> Audit:
     """Say beforehand whether a deployment can work: what stays ambiguous, what deadlocks, and how soon it locks.
@@ -55,10 +62,27 @@ def audit(
     Args:
         lock_within: Also find the rate, and the noise, with which the true shift is locked within so many steps,
             except with chance `delta`.
-        episodes: How many to simulate, for the figures that cannot be computed.
+        view: For an aliased world, as for `AliasedLocalizer`. The `shifts` are then offsets of what it returns.
+        noise: With a `view`, the observations' standard deviation.
+        episodes: How many to simulate, for the figures that cannot be computed: by default 2,000, or 50 with a `view`.
     """
+    if episodes is None:
+        episodes = _EPISODES if view is None else _ALIASED_EPISODES
     episodes, random = whole_number(episodes, "--episodes", 2, limits.EPISODES), generator(rng)
     steps = None if lock_within is None else whole_number(lock_within, "--lock-within", 1, limits.HORIZON)
+    if view is not None:
+        if evidence is not None or steps is not None:
+            raise InputError("With a view, an audit takes neither evidence nor lock_within.", "Leave them out.")
+        world, family = world_and_shifts(world, None)
+        anchor = single_anchor(world, anchor, rate)
+        own = AliasedLocalizer(world, view, anchor, noise=noise, shifts=shifts, acting=acting, delta=delta, rng=random)
+        return audit_aliased(
+            own, deploy(world, family, None, None, policy, (), acting, horizon, delta), episodes, random
+        )
+    if np.any(noise):
+        raise InputError(
+            "The noise is that of a view, and there is none.", "Give view=, such as lambda states: states."
+        )
     world, family = world_and_shifts(world, shifts)
     pairs = Pairs(world, family)
     deployment = deploy(world, family, anchor, rate, policy, evidence, acting, horizon, delta)

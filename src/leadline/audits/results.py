@@ -13,6 +13,8 @@ from leadline.core.findings import Finding
 from leadline.core.schema import json_object
 from leadline.worlds.world import World
 
+MOST_PLACES = 100
+
 Shift = tuple[float, ...]
 Place = tuple[Any, ...]
 
@@ -53,6 +55,7 @@ class Symmetry:
         found_with_turns: The same, where the actions may be permuted too.
         complete: If false, the search was cut short, and there may be more.
         orbits: The classes of states that the `found` symmetries cannot tell apart; `largest_orbit` is in states.
+        view_equivariant: In an aliased world, how many of the `equivariant` shifts move the view by a mere offset.
     """
 
     equivariant: int
@@ -63,6 +66,7 @@ class Symmetry:
     complete: bool
     orbits: int
     largest_orbit: int
+    view_equivariant: int | None = None
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,10 @@ class Audit:
     budget: Budget | None
     findings: tuple[Finding, ...]
     _drawing: Drawing | None = field(default=None, repr=False)
+
+    @property
+    def _aliased(self) -> bool:
+        return self.symmetry is not None and self.symmetry.view_equivariant is not None
 
     def to_dict(self) -> dict[str, Any]:
         """What `leadline audit --json` prints."""

@@ -16,7 +16,7 @@ from leadline.core.threads import map_in_threads
 from leadline.frames.acting import ASK
 from leadline.frames.shifts import in_period
 from leadline.worlds.deployment import Deployment
-from leadline.worlds.tabulate import typed
+from leadline.worlds.tabulate import AnchorTables, typed
 
 if TYPE_CHECKING:
     from leadline.audits.kernels import Block
@@ -89,9 +89,12 @@ def reachability(deployment: Deployment, pairs: Pairs) -> tuple[Ints, list["Bloc
 
 
 def sights_of(deployment: Deployment) -> Ints:
+    return sights_in(deployment.sensor, asks=deployment.rule.kind == ASK)
+
+
+def sights_in(sensor: AnchorTables, *, asks: bool) -> Ints:
     """For each point, or each shift if the anchor reads those, a number that is the same where the readings' law is."""
-    sensor = deployment.sensor
-    if sensor.rate < 0 or (not sensor.rate and deployment.rule.kind != ASK):
+    if sensor.rate < 0 or (not sensor.rate and not asks):
         return np.zeros(sensor.values.shape[2], int)
     if len(sensor.confusion):
         laws = np.unique(sensor.confusion.round(9), axis=0, return_inverse=True)[1].ravel()

@@ -30,16 +30,18 @@ class _Laws:
         return bool(np.abs(renamed - self._means[states[self._among]][:, actions]).max() < 1e-9)
 
 
-def symmetry_of(deployment: Deployment) -> Symmetry:
+def equivariant_maps(deployment: Deployment) -> list[tuple[Ints, Ints]]:
+    """Each shift that leaves the dynamics as they are, as a renaming of the states and of the actions."""
     dynamics, tables = deployment.world.dynamics, deployment.shifts
-    laws, paid, counts = _Laws(dynamics, np.ones(len(dynamics.start), bool)), dynamics.mean_rewards, np.zeros(3, int)
-    for states, actions in zip(tables.encode, tables.command, strict=True):
-        if laws.survive(states, actions):
-            counts += (
-                1,
-                np.allclose(paid[states][:, actions], paid),
-                np.allclose(dynamics.start[states], dynamics.start),
-            )
+    laws = _Laws(dynamics, np.ones(len(dynamics.start), bool))
+    return [maps for maps in zip(tables.encode, tables.command, strict=True) if laws.survive(*maps)]
+
+
+def symmetry_of(deployment: Deployment) -> Symmetry:
+    dynamics = deployment.world.dynamics
+    paid, counts = dynamics.mean_rewards, np.zeros(3, int)
+    for states, actions in equivariant_maps(deployment):
+        counts += 1, np.allclose(paid[states][:, actions], paid), np.allclose(dynamics.start[states], dynamics.start)
     plain, turning = find_symmetries(dynamics), find_symmetries(dynamics, turning=True)
     sizes, complete = np.bincount(plain.orbits), plain.complete and turning.complete
     equivariant, rewards, starts = counts.tolist()

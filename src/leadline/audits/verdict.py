@@ -57,7 +57,7 @@ def _obstacle(audit: Audit) -> list[Finding]:
         return [_ambiguous(audit, cause)]
     message = f"This is too slow. {'The shifts can be told apart, but only' if audit.ambiguity else 'Only'} {locks}."
     remedy = "Read anchors more often, or add some where the policy goes."
-    if audit.method == "structural":
+    if audit.method == "structural" and not audit._aliased:
         remedy += " `leadline place` finds sites" + ("." if audit.acting == "seek" else ", and --acting seek explores.")
     return [Finding("seldom-locks", "warning", message, remedy), *findings]
 
@@ -69,7 +69,7 @@ def _ambiguous(audit: Audit, cause: str) -> Finding:
         return Finding("ambiguous", "warning", message, remedy)
     if audit.value_gap is not None:
         cause += f", and among those any controller loses at least {audit.value_gap:.3g} in return"
-    elif audit.method == "structural":
+    elif audit.method == "structural" and not audit._aliased:
         kinds = " ".join(dict.fromkeys((*audit.evidence, "support", "transition", "termination")))
         remedy = f"Their dynamics differ, so try --evidence {kinds}. {remedy}"
     return Finding("ambiguous", "severe", f"This cannot work as it is. {cause}.", remedy)

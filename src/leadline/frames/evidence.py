@@ -138,8 +138,12 @@ class Clue:
             step = Step(self.family, shifts, self.observation, self.resolution, self.move)
             scores = np.asarray(self.source.log_likelihood(step))
             scores = np.full(len(shifts), scores) if scores.ndim == 0 and scores.dtype.kind in "bif" else scores
-        if scores.shape != (len(shifts),):
-            cause = f"{type(self.source).__name__} gave shape {scores.shape} for {len(shifts)} candidates."
+        return self.checked(scores, len(shifts))
+
+    def checked(self, given: ArrayLike, count: int) -> Floats:
+        """What a user's code returned, as log-likelihoods."""
+        if (scores := np.asarray(given)).shape != (count,):
+            cause = f"{type(self.source).__name__} gave shape {scores.shape} for {count} candidates."
             raise InputError(cause, "Return one log-likelihood for each row.")
         if scores.dtype == np.bool_:
             return np.where(scores, 0.0, -np.inf)

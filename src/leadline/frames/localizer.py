@@ -378,12 +378,16 @@ class Localizer:
             standing = _Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]), check)
             recent = tuple(restored_array(one, (self.shifts.dimension,), finite=False) for one in state["recent"])
             stance, (seed, episodes, clock) = Stance.restored(state["stance"], belief), map(int, state["clock"])
+            self._restore_more(state)
         except InputError:
             raise
         except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
             raise InputError(f"{name} is not a localizer's state ({type(error).__name__}: {error}).", remedy) from error
         self._standing, self._before, self._stance = standing, before, stance
         self._seed, self._episodes, self._clock, self._recent = seed, episodes, clock, recent
+
+    def _restore_more(self, state: dict[str, Any]) -> None:
+        """For a subclass's own part. It is called once all the rest has been read."""
 
     def _model(self) -> dict[str, Any]:
         """Enough about the model to notice that a saved state belongs to another."""

@@ -37,8 +37,8 @@ class Wild:
         """A wild reading's log-likelihood, from the scores of the `crowd` along the last axis."""
         mean = np.logaddexp.reduce(scores, axis=-1, keepdims=True) - math.log(scores.shape[-1])
         if peak is not None:
-            return np.maximum(mean, peak - self._floor)  # type: ignore[no-any-return]
-        return mean if mean.max() > -np.inf else np.zeros_like(mean)  # type: ignore[no-any-return]
+            return np.maximum(mean, peak - self._floor)
+        return mean if mean.max() > -np.inf else np.zeros_like(mean)
 
     def mixed(self, scores: Floats, level: Floats) -> Floats:
-        return np.logaddexp(scores + math.log1p(-self.rate), level + math.log(self.rate))  # type: ignore[no-any-return]
+        return np.logaddexp(scores + math.log1p(-self.rate), level + math.log(self.rate))

@@ -8,9 +8,9 @@ import gymnasium
 
 from leadline.gym.blackbox import audit
 from leadline.gym.vector import VectorRealign, VectorShift
-from leadline.gym.wrappers import Realign, Shift
+from leadline.gym.wrappers import Alias, Realign, Shift
 
-__all__ = ["Realign", "Shift", "VectorRealign", "VectorShift", "audit"]
+__all__ = ["Alias", "Realign", "Shift", "VectorRealign", "VectorShift", "audit"]
 
 gymnasium.register("leadline/World-v0", "leadline.gym.environments:WorldEnv", max_episode_steps=400)
 gymnasium.register("leadline/Torus-v0", "leadline.gym.environments:TorusEnv", max_episode_steps=400)

@@ -24,6 +24,7 @@ from leadline.gym.parking import deadlock
 from leadline.gym.position import Position, Where
 from leadline.gym.survey import MOST_MAPS, MOST_OFFSETS, Survey, contests_of
 from leadline.gym.wrappers import Realign, Shift
+from leadline.worlds.aliased import AliasedLocalizer
 from leadline.worlds.evidence import KINDS, WorldEvidence
 from leadline.worlds.metrics import FIELDS, mean_of, ratio_of, share_of
 
@@ -133,6 +134,8 @@ def _check(env: Any, policy: Any, localizer: Any) -> None:
         raise InputError(f"A {type(policy).__name__} is not a policy.", "Give a function from observation to action.")
     if not isinstance(localizer, Localizer):
         raise InputError(f"A {type(localizer).__name__} is not a Localizer.", "Give Localizer(shifts, anchors).")
+    if isinstance(localizer, AliasedLocalizer):
+        raise InputError("An aliased world has a model, so it is no black box.", "Use leadline.audit(..., view=...).")
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, Shift | Realign):
             raise InputError(f"The environment is wrapped in {type(env).__name__}.", "Give it unshifted.")

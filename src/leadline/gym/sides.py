@@ -13,6 +13,10 @@ from leadline.frames.sensor import Sensor
 from leadline.gym.position import Position, Space, Where
 
 ANCHOR, STATUS, GATED = "anchor", "localizer_status", "localizer_gated"
+SHARED = (
+    "The localizer was not last reset by this environment.",
+    "Give each environment a Localizer of its own, or use VectorRealign. Leave resets to the wrapper.",
+)
 Outcome = tuple[Any, Any] | None  # A step's reward and whether it terminated, or None at the start of an episode.
 
 
@@ -95,8 +99,7 @@ class Realigner:
             localizer.reset()
             self._episode = localizer._episode
         elif localizer._episode is not self._episode:
-            remedy = "Give each environment a Localizer of its own, or use VectorRealign. Leave resets to the wrapper."
-            raise InputError("The localizer was not last reset by this environment.", remedy)
+            raise InputError(*SHARED)
         sent, reward, ended = (None, None, False) if outcome is None else (self._sent, float(outcome[0]), outcome[1])
         localizer.step(self.source.read(observation), reading, action=sent, reward=reward, ended=ended)
         held, self._extra = localizer.held, {STATUS: localizer.status}

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from leadline.audits.audit import MOST_PLACES
 from leadline.audits.pairs import plain
-from leadline.audits.results import NearSymmetry
+from leadline.audits.results import MOST_PLACES, NearSymmetry
 from leadline.audits.separation import MOST_LISTED, SLOW
 from leadline.core import limits
 from leadline.core.arrays import Bools, Floats, Ints

@@ -18,8 +18,10 @@ from leadline.frames.anchors import Anchor
 from leadline.frames.localizer import Localizer
 from leadline.frames.sensor import Sensor, TrueShift
 from leadline.frames.shifts import Shifts
+from leadline.gym.alias import Unaliaser
 from leadline.gym.position import Position, Space, Where
 from leadline.gym.sides import ANCHOR, Realigner, Shifter, Side, unshifted
+from leadline.worlds.aliased import AliasedLocalizer
 
 
 class _VectorWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
@@ -132,8 +134,12 @@ class VectorRealign(_VectorWrapper):
         self, env: VectorEnv[Any, Any, Any], localizer: Localizer, *, position: Where = None, space: Space | None = None
     ) -> None:
         super().__init__(env)
-        position, space = unshifted(env, env.single_observation_space, position, space)
         self.localizers = tuple(copy.copy(localizer) for _ in range(self.num_envs))
+        if aliased := [own for own in self.localizers if isinstance(own, AliasedLocalizer)]:
+            own_sides = [Unaliaser(own, env.single_observation_space, position, space) for own in aliased]
+            self._use(own_sides, own_sides[0].space)
+            return
+        position, space = unshifted(env, env.single_observation_space, position, space)
         sides = [
             Realigner(own, env.single_observation_space, position, space, _asking(env, index))
             for index, own in enumerate(self.localizers)

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
 import gymnasium
+import numpy as np
+from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
+from numpy.typing import ArrayLike
 
 from leadline.core.arrays import Floats
 from leadline.core.errors import InputError
@@ -12,8 +15,12 @@ from leadline.frames.anchors import Anchor
 from leadline.frames.localizer import Localizer
 from leadline.frames.sensor import Sensor, TrueShift
 from leadline.frames.shifts import Shifts
+from leadline.gym.alias import Aliaser, Unaliaser
 from leadline.gym.position import Position, Space, Where
 from leadline.gym.sides import ANCHOR, Realigner, Shifter, Side, unshifted
+from leadline.worlds.aliased import AliasedLocalizer
+from leadline.worlds.view import View, ViewFunction, ViewSensor
+from leadline.worlds.world import World
 
 
 class _Wrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -39,7 +46,20 @@ class _Wrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         """Called after each reset of the environment inside."""
 
 
-class Shift(_Wrapper):
+class _Simulator(_Wrapper):
+    _sensor: Sensor
+
+    @property
+    def true_shift(self) -> Floats | None:
+        """The present shift, for scoring. It is never put in `info`."""
+        return None if self._sensor.shift is None else self._sensor.shift.copy()
+
+    def _seed(self, seed: int | None) -> None:
+        if seed is not None or self._sensor.rng is None:
+            self._sensor.rng = self.np_random.spawn(1)[0]
+
+
+class Shift(_Simulator):
     """Shifts each episode's observations, and simulates anchors. A step with readings has them in `info["anchor"]`.
 
     The environment's own random draws are left as they were, so one seed gives the same episodes with and without it.
@@ -81,18 +101,40 @@ class Shift(_Wrapper):
         self._shifters = [Shifter(self._sensor, Position(env.observation_space, shifts.dimension, position))]
         self._side, self.observation_space = self._shifters[0], self._shifters[0].target.space
 
-    @property
-    def true_shift(self) -> Floats | None:
-        """The present shift, for scoring. It is never put in `info`."""
-        return None if self._sensor.shift is None else self._sensor.shift.copy()
-
     def request_anchor(self) -> None:
         """Make every anchor give a reading at the next step."""
         self._shifters[0].ask()
 
-    def _seed(self, seed: int | None) -> None:
-        if seed is not None or self._sensor.rng is None:
-            self._sensor.rng = self.np_random.spawn(1)[0]
+
+class Alias(_Simulator):
+    """`Shift` for an aliased world: the observation is view(state) + shift + noise.
+
+    Args:
+        env: One of leadline's environments, whose observation is still the cell.
+        true_shift: As for `Shift`. The other arguments are those of `AliasedLocalizer`.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        view: ViewFunction,
+        anchors: Anchor | Sequence[Anchor] | None = None,
+        *,
+        noise: ArrayLike = 0.0,
+        shifts: Shifts | None = None,
+        true_shift: TrueShift = "random",
+    ) -> None:
+        RecordConstructorArgs.__init__(
+            self, view=view, anchors=anchors, noise=noise, shifts=shifts, true_shift=true_shift, _disable_deepcopy=True
+        )
+        super().__init__(env)
+        world = getattr(env.unwrapped, "world", None)
+        if not isinstance(world, World) or env.observation_space is not env.unwrapped.observation_space:
+            remedy = "Give it gymnasium.make('leadline/World-v0', world=...), with its observations as they are."
+            raise InputError("Alias needs the cells of a finite world.", remedy)
+        sensor = ViewSensor(View(world, view, anchors, noise, shifts), true_shift)
+        self._side, self._sensor = Aliaser(world, sensor), sensor.frame
+        self.observation_space = spaces.Box(-np.inf, np.inf, (sensor.frame.family.dimension,), np.float64)
 
 
 class Realign(_Wrapper):
@@ -115,7 +157,11 @@ class Realign(_Wrapper):
     ) -> None:
         RecordConstructorArgs.__init__(self, localizer=localizer, position=position, space=space)
         super().__init__(env)
+        self.localizer = localizer
+        if isinstance(localizer, AliasedLocalizer):
+            self._side = Unaliaser(localizer, env.observation_space, position, space)
+            self.observation_space = self._side.space
+            return
         position, self.observation_space = unshifted(env, env.observation_space, position, space)
         ask = env.get_wrapper_attr("request_anchor") if env.has_wrapper_attr("request_anchor") else None
-        self.localizer = localizer
         self._side = Realigner(localizer, env.observation_space, position, self.observation_space, ask)

@@ -91,6 +91,8 @@ def method(audit: Audit) -> str:
     simulated = f"± is one standard error, from {counted(audit.episodes, 'simulated episode')}."
     if audit.method != "structural":
         return f"Everything is estimated from episodes, which may miss the places that matter. {simulated}"
+    if audit._aliased:
+        return f"Ambiguity and symmetry are computed from the model of the world. {simulated}"
     exact = "Ambiguity, deadlocks and the lock's chance and time" if audit.exact else "Ambiguity and deadlocks"
     return f"{exact} are exact for this model of the world. {simulated}"
 
@@ -119,6 +121,8 @@ def _ambiguity(audit: Audit) -> list[str]:
     if not audit.confusable or audit.ambiguity is None:
         return []
     more = f" and {audit.ambiguity - _MOST_SHOWN:,} more" if audit.ambiguity > _MOST_SHOWN else ""
+    if audit._aliased:  # Its places are not one to a shift.
+        more = " and more" * (len(audit.confusable) > _MOST_SHOWN)
     sentences = [f"These places look the same: {', '.join(map(point, audit.confusable[:_MOST_SHOWN]))}{more}."]
     if audit.minimax_error is not None:
         sentences.append(f"Any estimate of the state errs by at least {audit.minimax_error:.3g} under one of them.")
@@ -131,9 +135,14 @@ def _symmetry(audit: Audit) -> list[str]:
     least = "" if own.complete else "at least "
     found = f"{least}{_large(own.found)} (with turns and mirrors, {least}{_large(own.found_with_turns)})"
     orbits = f" They leave {counted(own.orbits, 'orbit')} of up to {own.largest_orbit:,} states." * (own.found > 1)
+    among, view = (
+        ("", f"; the view too, up to an offset: {own.view_equivariant:,}")
+        if audit._aliased
+        else (f" of {audit.shifts:,}", "")
+    )
     return [
-        f"Shifts that leave the dynamics as they are: {own.equivariant:,} of {audit.shifts:,}. Of those, the rewards "
-        f"too: {own.reward_invariant:,}; the start too: {own.start_invariant:,}.",
+        f"Shifts that leave the dynamics as they are: {own.equivariant:,}{among}. Of those, the rewards "
+        f"too: {own.reward_invariant:,}; the start too: {own.start_invariant:,}{view}.",
         f"The world's own symmetries, the identity included: {found}.{orbits}",
     ]
 

@@ -122,6 +122,16 @@ def world_and_shifts(world: World | str | Any, shifts: Shifts | None) -> tuple[W
     return world, check_shifts(world, world.shifts if shifts is None else shifts)
 
 
+def single_anchor(world: World, anchor: Anchor | str | None, rate: float | None) -> Anchor | None:
+    if isinstance(anchor, str):
+        return parse_anchor(anchor, rate, world)
+    if rate is not None and anchor is not None:
+        raise InputError("This anchor has a rate of its own.", "Give it there, as in Probe(rate=0.1).")
+    if isinstance(anchor, list | tuple) and len(anchor) > 1:
+        raise InputError("A finite world takes one anchor.", "For several, use the Gymnasium wrappers.")
+    return anchor
+
+
 def deploy(
     world: World,
     family: FiniteShifts,
@@ -134,12 +144,7 @@ def deploy(
     delta: float,
 ) -> Deployment:
     """The arguments are those of `rollout`."""
-    if isinstance(anchor, str):
-        anchor = parse_anchor(anchor, rate, world)
-    elif rate is not None and anchor is not None:
-        raise InputError("This anchor has a rate of its own.", "Give it there, as in Probe(rate=0.1).")
-    if len(anchors := as_anchors(anchor, family)) > 1:
-        raise InputError("A finite world takes one anchor.", "For several, use the Gymnasium wrappers.")
+    anchors = as_anchors(single_anchor(world, anchor, rate), family)
     require_known(anchors, "A simulation")
     anchor, rule = anchors[0] if anchors else None, rules.parse_rule(acting)
     if rule.kind == rules.ABSTAIN and world.idle is None:

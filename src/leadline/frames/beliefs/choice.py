@@ -61,6 +61,8 @@ def prior_belief(
         raise InputError(
             f"The belief {kind!r} has no point that would fit an exact reading.", "Give each anchor some noise."
         )
+    if standards.jump_rate:
+        raise InputError(f"The belief {kind!r} cannot follow jumps.", "Leave jump_rate out, or use a finite family.")
     size = None if size is None else whole_number(size, "size", 16, limits.SHIFTS)
     if kind == "particles":
         return Particles.prior(family, standards, size or _PARTICLES, seed)

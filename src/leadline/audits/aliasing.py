@@ -1,0 +1,143 @@
+"""The audit of an aliased world: whether its view is equivariant, what stays ambiguous, and what that costs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leadline.audits.lookalikes import lookalikes
+from leadline.audits.results import MOST_PLACES, Audit, Symmetry
+from leadline.audits.separation import sights_in
+from leadline.audits.structure import equivariant_maps, symmetry_of
+from leadline.audits.verdict import judged
+from leadline.core.arrays import Floats, Ints
+from leadline.core.findings import Finding
+from leadline.core.schema import known
+from leadline.frames.beliefs.base import picked
+from leadline.frames.noise import EXACT
+from leadline.frames.shifts import wrapped
+from leadline.worlds.aliased import AliasedLocalizer
+from leadline.worlds.deployment import Deployment
+from leadline.worlds.metrics import mean_of, share_of
+from leadline.worlds.tabulate import anchor_tables
+from leadline.worlds.view import View, ViewSensor
+
+
+def audit_aliased(localizer: AliasedLocalizer, plain: Deployment, episodes: int, rng: np.random.Generator) -> Audit:
+    """`plain` is the same world and policy without the view."""
+    view, world = localizer._view, plain.world
+    starts = np.flatnonzero(world.dynamics.start > 0)
+    classes = lookalikes(world.dynamics, _sights(view))[starts]
+    ambiguity, _ = _widest(classes, np.arange(len(view.family)))
+    _, confusable = _widest(classes, starts[:, None])
+    same_shift = max(np.bincount(column).max() for column in classes.T)
+    symmetry = replace(symmetry_of(plain), view_equivariant=_view_equivariant(view, plain))
+    return judged(
+        Audit(
+            verdict="",
+            remedy="",
+            world=world.name,
+            states=len(world.cells),
+            shifts=len(view.family),
+            evidence=("start", "transition", "termination"),
+            acting=plain.acting,
+            horizon=plain.horizon,
+            method="structural",
+            ambiguity=ambiguity,
+            confusable=tuple(map(world.atlas.place_of, confusable[: MOST_PLACES * (len(confusable) > 1)].tolist())),
+            ambiguity_under_policy=None,
+            minimax_error=None,
+            value_gap=None,
+            near_symmetries=(),
+            deadlock_share=None,
+            deadlocks=(),
+            symmetry=symmetry,
+            exact=False,
+            informative_rate=None,
+            episodes=episodes,
+            budget=None,
+            findings=tuple(_findings(symmetry, int(same_shift))),
+            **_figures(np.array([_episode(localizer, plain, rng) for _ in range(episodes)])),
+        )
+    )
+
+
+def _sights(view: View) -> Ints:
+    """For each state and shift, a number that is the same where the observation's and the anchor's laws are."""
+    if not view.anchors:
+        return view.shown
+    (anchor,) = view.anchors
+    sensor = anchor_tables(view.frame_of(anchor), view.world.cells.astype(np.float64), anchor)
+    read = sights_in(sensor, asks=False)
+    pairs = view.shown * (read.max() + 1) + (read if sensor.reads_shift else read[:, None])
+    return np.unique(pairs, return_inverse=True)[1].reshape(pairs.shape)
+
+
+def _widest(classes: Ints, names: Ints) -> tuple[int, Ints]:
+    """The most different names within one class, and those names."""
+    size = names.max() + 1
+    owner, name = np.divmod(np.unique(classes * size + names), size)
+    widest = name[owner == np.bincount(owner).argmax()]
+    return len(widest), widest
+
+
+def _view_equivariant(view: View, plain: Deployment) -> int:
+    """How many of the world's own shifts keep its dynamics, and move every state's view by one and the same offset."""
+    moves = (view.values[states] - view.values for states, _ in equivariant_maps(plain))
+    return sum(bool(np.abs(wrapped(move - move[0], view.family.period)).max() <= EXACT) for move in moves)
+
+
+def _findings(symmetry: Symmetry, same_shift: int) -> list[Finding]:
+    findings = []
+    if (symmetry.view_equivariant or 0) < symmetry.equivariant:
+        message = (
+            f"The view is equivariant under only {symmetry.view_equivariant:,} of the {symmetry.equivariant:,} shifts "
+            "that keep the dynamics. The others change it by more than an offset."
+        )
+        remedy = "Nothing is needed: the joint belief does not assume it, and moving can tell those shifts apart."
+        findings.append(Finding("view-not-equivariant", "note", message, remedy))
+    if same_shift > 1:
+        message = f"Even with the shift known, no policy can tell {same_shift:,} of the starts apart."
+        remedy = "If the regret is high, add an anchor that reads what the view leaves out."
+        findings.append(Finding("aliased-states", "warning", message, remedy))
+    return findings
+
+
+def _episode(localizer: AliasedLocalizer, plain: Deployment, rng: np.random.Generator) -> list[float]:
+    """The lock's time, whether it was ever false, the readings up to it, the return, and the oracle's return."""
+    world, dynamics, seed = plain.world, plain.world.dynamics, int(rng.integers(2**63))
+    sensor, returns = ViewSensor(localizer._view, "random"), []
+    sensor.frame.rng, time, false, readings = rng, np.nan, False, 0
+    localizer.reset()
+    for oracle in (False, True):
+        own = np.random.default_rng(seed)
+        state, action, total = world.first_state(own), None, 0.0
+        for clock in range(plain.horizon):
+            believed = state
+            if not oracle:
+                seen, read = sensor.see(state, first=clock == 0)
+                localizer.step(seen, read, action=action)
+                believed, readings = localizer._trail[0], readings + len(read) * bool(np.isnan(time))
+                if localizer.status == "locked":
+                    time, false = np.fmin(time, clock), false or (localizer.estimate != sensor.frame.shift).any()
+            action = picked(plain.policy[believed], own.random())
+            outcome = world.outcome(state, action, own)
+            state, total = int(dynamics.successors[outcome]), total + float(dynamics.rewards[outcome])
+            if dynamics.ends[outcome]:
+                break
+        returns.append(total)
+    return [time, false, np.nan if np.isnan(time) else readings, *returns]
+
+
+def _figures(records: Floats) -> dict[str, Any]:
+    time, false, readings, earned, oracle = records.T
+    figures = {
+        "lock_probability": share_of(~np.isnan(time)),
+        "mean_lock_time": mean_of(time),
+        "false_lock_rate": share_of(false > 0),
+        "anchors_needed": mean_of(readings),
+        "regret": mean_of(oracle - earned),
+        "oracle_return": mean_of(oracle),
+    }
+    errors = {name: known(error) for name, (_, error) in figures.items()}
+    return {name: known(value) for name, (value, _) in figures.items()} | {"se": errors}

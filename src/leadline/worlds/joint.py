@@ -1,0 +1,102 @@
+"""The exact joint belief over the state and the shift of an aliased world: a forward filter for each shift.
+
+The shifts' log weights are those of any finite belief, so they have the same region, with the same guarantee.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.frames.anchors import Anchor
+from leadline.frames.beliefs.base import ClueReader, Standards, normalized, restored_array
+from leadline.frames.beliefs.finite import Weights
+from leadline.frames.evidence import Clue
+from leadline.frames.noise import log_density
+from leadline.worlds.view import View
+
+# What is possible never gets a chance of 0 by underflow, so it can come back.
+_LEAST_SCORE, _LEAST_CHANCE = -200.0, 1e-100
+
+
+class Joint(Weights):
+    """`given_shift[s, g]` is P(state s | shift g), or 0 for a shift that is ruled out."""
+
+    kind = "joint"
+    view: View
+    given_shift: Floats
+
+    @staticmethod
+    def prior(view: View, standards: Standards) -> Joint:
+        """With every state as likely, as suits a belief that starts afresh in mid-episode."""
+        own = Joint(view.family, standards, None)
+        own.view, own.given_shift = view, np.broadcast_to(1 / len(view.shown), view.shown.shape)
+        return own
+
+    def _with(self, evidence: Floats, held: int) -> Self:
+        own = super()._with(evidence, held)
+        own.view, own.given_shift = self.view, self.given_shift
+        return own
+
+    def started(self) -> Self:
+        own = self._with(self.evidence, self.held)
+        own.given_shift = np.broadcast_to(self.view.world.dynamics.start[:, None], self.given_shift.shape)
+        return own
+
+    def moved(self, onward: Any) -> Self | None:
+        """After a step whose chances are `onward[next state, state]`, or None if it cannot have happened."""
+        table = onward @ self.given_shift
+        evidence = self.evidence + _normalize(table)
+        if evidence.max() == -np.inf:
+            return None
+        after = self._with(evidence - evidence.max(), self.held)
+        after.given_shift = table
+        return after
+
+    def updated(self, clue: Clue) -> Self | None:
+        """A clue with a move is the observation itself."""
+        view, anchor = self.view, clue.source
+        if not isinstance(anchor, Anchor):
+            fit = log_density(clue.observation, view.points, view.noise**2, view.family.period, clue.resolution)
+            return self._taking(fit, view.shown, 0.0)
+        own = view.candidates(anchor)
+        fit = clue.checked(anchor.log_likelihood(clue.reading, own), len(own))
+        if own.family is view.family:
+            return self._weighed(fit, fit, clue.peak)
+        return self._taking(fit, np.arange(len(fit))[:, None], clue.peak)
+
+    def _taking(self, fit: Floats, index: Any, peak: float | None) -> Self | None:
+        """`fit[index]` is the log-likelihood of each state and shift."""
+        if (top := fit.max()) == -np.inf:
+            return None
+        table = self.given_shift * (np.exp(np.maximum(fit - top, _LEAST_SCORE)) * (fit > -np.inf))[index]
+        score = _normalize(table) + top
+        if (after := self._weighed(score, score, top if peak is None else peak)) is not None:
+            np.maximum(table, _LEAST_CHANCE, out=table, where=table > 0)
+            likeliest = np.broadcast_to(index, table.shape)[table[:, after.held].argmax(), after.held]
+            after.given_shift, after.misfit = table, -2 * float(fit[likeliest])
+        return after
+
+    @cached_property
+    def state_weights(self) -> Floats:
+        return self.given_shift @ normalized(self.log_weights)
+
+    def saved(self) -> dict[str, Any]:
+        return {**super().saved(), "given_shift": self.given_shift.tolist()}
+
+    def restored(self, saved: dict[str, Any], read_clue: ClueReader) -> Self:
+        own = super().restored(saved, read_clue)
+        own.given_shift = table = restored_array(saved["given_shift"], self.given_shift.shape)
+        if table.min() < 0 or not np.allclose(table.sum(axis=0)[own.evidence > -np.inf], 1):
+            raise ValueError("its states' weights do not sum to 1")
+        return own
+
+
+def _normalize(table: Floats) -> Floats:
+    """Scale each column to sum to 1, in place. Returns the logs of the sums before."""
+    totals = table.sum(axis=0)
+    table /= np.where(totals > 0, totals, 1)
+    return np.log(totals, out=np.full(len(totals), -np.inf), where=totals > 0)  # type: ignore[no-any-return]
