@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from leadline.evaluation.planning.plan import plan
     from leadline.evaluation.planning.results import Plan
     from leadline.evaluation.results import Contrast, Estimate, Evaluation
+    from leadline.frames.alternatives import Alternatives
     from leadline.frames.anchors import Anchor, Coordinate, Measurement, Probe, Projection
     from leadline.frames.evidence import Evidence, Transition
     from leadline.frames.landmarks import Landmarks
@@ -35,7 +36,9 @@ if TYPE_CHECKING:
     from leadline.frames.readings import Candidates, Reading
     from leadline.frames.shifts import ContinuousOffsets, Offsets
     from leadline.frames.transforms import Affine, Gains, Rigid, Similarity
+    from leadline.frames.unknown import Unknown
     from leadline.logs.log import Log, read_log
+    from leadline.worlds.aliased import AliasedLocalizer
     from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
     from leadline.worlds.world import World
@@ -43,6 +46,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Affine",
+    "AliasedLocalizer",
+    "Alternatives",
     "Anchor",
     "Audit",
     "Candidates",
@@ -75,6 +80,7 @@ __all__ = [
     "Similarity",
     "Transition",
     "Truth",
+    "Unknown",
     "World",
     "audit",
     "evaluate",
@@ -102,6 +108,7 @@ _HOMES = {
     "evaluation.planning.plan": ("plan",),
     "evaluation.planning.results": ("Plan",),
     "evaluation.results": ("Contrast", "Estimate", "Evaluation"),
+    "frames.alternatives": ("Alternatives",),
     "frames.anchors": ("Anchor", "Coordinate", "Measurement", "Probe", "Projection"),
     "frames.evidence": ("Evidence", "Transition"),
     "frames.landmarks": ("Landmarks",),
@@ -111,7 +118,9 @@ _HOMES = {
     "frames.readings": ("Candidates", "Reading"),
     "frames.shifts": ("ContinuousOffsets", "Offsets"),
     "frames.transforms": ("Affine", "Gains", "Rigid", "Similarity"),
+    "frames.unknown": ("Unknown",),
     "logs.log": ("Log", "read_log"),
+    "worlds.aliased": ("AliasedLocalizer",),
     "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),
     "worlds.world": ("World",),

@@ -16,6 +16,7 @@ from leadline.frames.beliefs.base import Belief, Standards
 from leadline.frames.beliefs.finite import Elimination, Weights
 from leadline.frames.beliefs.gaussian import Gaussian
 from leadline.frames.beliefs.grid import Grid
+from leadline.frames.beliefs.levels import Levels
 from leadline.frames.beliefs.particles import Particles
 from leadline.frames.evidence import Evidence
 from leadline.frames.kalman.frames import Model
@@ -55,8 +56,12 @@ def prior_belief(
     if prior is not None or kind in ("elimination", "weights"):
         cause = "A prior" if prior is not None else f"The belief {kind!r}"
         raise InputError(f"{cause} needs a finite set of shifts.", "Use Offsets or Maps, or leave it out.")
+    if any(anchor.levels is not None for anchor in anchors):
+        remedy = "Give Alternatives a localizer for each of a few levels."
+        raise InputError("An Unknown noise or confusion needs a finite set of shifts.", remedy)
     normal = all(isinstance(source, NumericAnchor | KnownMoves) for source in (*anchors, *evidence))
-    if learns or kind == "kalman" or (kind == "auto" and normal and isinstance(family, Transforms)):
+    suits = isinstance(family, Transforms) or (bool(standards.outlier_rate or standards.jump_rate) and family.period is None)
+    if learns or kind == "kalman" or (kind == "auto" and normal and suits):
         return _kalman(kind, family, anchors, standards, normal, drift == "auto")
     if isinstance(family, Transforms):  # Particles or a grid, over the numbers of a shift.
         family, kind = family.box("Evidence other than numbers"), "particles" if kind == "auto" else kind
@@ -78,6 +83,8 @@ def prior_belief(
         raise InputError(
             f"The belief {kind!r} has no point that would fit an exact reading.", "Give each anchor some noise."
         )
+    if standards.jump_rate:
+        raise InputError(f"The belief {kind!r} cannot follow jumps.", "Leave jump_rate out, or use a finite family.")
     size = None if size is None else whole_number(size, "size", 16, limits.SHIFTS)
     if kind == "particles":
         return Particles.prior(family, standards, size or _PARTICLES, seed)
@@ -115,6 +122,11 @@ def _finite(
         if not weights.all():
             raise InputError("The prior gives some shift a weight of 0.", "Leave that shift out of the family.")
         log_prior = np.log(weights / weights.sum())
+    unknown, faulty = any(one.levels is not None for one in anchors), standards.outlier_rate or standards.jump_rate
+    if unknown or faulty:
+        if kind == "elimination":
+            raise InputError("With outliers, jumps or an unknown level, no shift is ruled out.", "Use 'weights'.")
+        return Levels.prior(family, standards, log_prior, anchors) if unknown else Weights(family, standards, log_prior)
     all_or_nothing = kind == "elimination" or (kind == "auto" and not evidence and all(one.exact for one in anchors))
     return (Elimination if all_or_nothing else Weights)(family, standards, log_prior)
 
