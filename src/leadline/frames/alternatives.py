@@ -59,7 +59,7 @@ class Alternatives(Localizer):
             member.reset()
         self._log_weights, self._episode = np.zeros(len(self._members)), object()
 
-    def step(self, observation: ArrayLike, reading: object = None, **step: Any) -> Floats:  # type: ignore[override]
+    def step(self, observation: ArrayLike, reading: object = None, **step: Any) -> Floats:
         members = [copy.copy(member) for member in self._members]  # So that a step that fails changes nothing.
         states = [member.step(observation, reading, **step) for member in members]
         scores = self._log_weights + [member._log_chance for member in members]

@@ -126,6 +126,12 @@ class NumericAnchor(Anchor):
             reading.covariance, size
         )
 
+    def log_sharpness(self, reading: Reading) -> float:
+        """What the noise adds to a reading's log density, beside −χ²/2. An exact entry adds nothing."""
+        noise = self.law_of(reading, np.size(reading.value))[1]
+        variances = np.linalg.eigvalsh(noise) if noise.ndim == 2 else noise
+        return -float(np.log(variances[variances > 0]).sum()) / 2
+
     def deviations(self, size: int) -> Floats:
         if len(self.noise) == size:
             return self.noise

@@ -59,6 +59,8 @@ class Step(Candidates):
 class Evidence(ABC):
     """The base of all evidence that needs no anchor. For a kind of your own, write `log_likelihood`."""
 
+    _noisy = 0  # If the log-likelihood is −χ²/2, its degrees of freedom, for the running check.
+
     @abstractmethod
     def log_likelihood(self, step: Step) -> ArrayLike:
         """For each row of `step.states`, a log-likelihood or whether the step is possible. One number says nothing."""

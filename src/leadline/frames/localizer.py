@@ -9,11 +9,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
 
 from leadline.core import limits
 from leadline.core.arrays import Floats
@@ -24,34 +23,20 @@ from leadline.core.findings import Finding
 from leadline.core.schema import known
 from leadline.frames.acting import BEST, is_shut
 from leadline.frames.actor import Actor, Guides, Stance
-from leadline.frames.anchors import Anchor, NumericAnchor, as_anchors
-from leadline.frames.beliefs.base import MISFIT, Belief, Ellipsoid, ShiftSet, Standards, restored_array
+from leadline.frames.anchors import Anchor, as_anchors
+from leadline.frames.beliefs.base import Ellipsoid, ShiftSet, Standards, restored_array
 from leadline.frames.beliefs.choice import BeliefKind, prior_belief
-from leadline.frames.check import Check, misfit_finding
+from leadline.frames.check import misfit_finding
 from leadline.frames.evidence import Clue, Evidence, Move, as_evidence
 from leadline.frames.kalman.belief import FrameBelief, FrameRegion
 from leadline.frames.readings import Reading
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
+from leadline.frames.standing import Standing
 from leadline.frames.transforms import Transforms
 from leadline.frames.wild import Wild
 
 Status = Literal["searching", "locked", "contradicted"]
 _FORMAT = "leadline-localizer/1"
-
-
-class _Standing(NamedTuple):
-    """All that an episode's evidence has changed. It is replaced whole, so a step that fails changes nothing."""
-
-    belief: Belief
-    rival: Belief | None = None
-    contradicted: bool = False
-    outliers: int = 0
-    check: Check = Check()
-
-
-def _misfit(belief: Belief, clue: Clue) -> float:
-    """The χ² of the evidence that made this belief."""
-    return -2 * float(clue.fit(belief.estimate[None])[0]) if belief.misfit is None else belief.misfit
 
 
 class Localizer:
@@ -77,14 +62,17 @@ class Localizer:
         drift: `"auto"` if a continuous shift may wander. How fast it does is then learned.
         max_delay: The most steps by which a `Reading` may be late.
         belief: `"elimination"` or `"weights"` for a finite family; `"gaussian"`, `"grid"` or `"particles"` for
-            continuous offsets. By default the one that suits.
+            continuous offsets; `"kalman"` for frames that turn, stretch or drift. By default the one that suits.
         delta: The chance that `region` may miss the true shift.
         tolerance: For continuous offsets, the error within which the status is `locked`: one number, or one for
-            each axis. By default a fifth of the prior's standard deviation on each.
+            each axis. By default a fifth of the prior's standard deviation on each. For a frame that turns or
+            stretches it is the position's error, and by default any.
         prior: For a finite family, a weight for each shift. By default they are equal.
         size: The number of particles or grid cells.
         rng: A seed or generator, for the particles and for the draws of `acting`.
     """
+
+    _scores = False  # Whether each step is to leave the log-likelihood that it gave its evidence in `_log_chance`.
 
     def __init__(
         self,
@@ -125,12 +113,15 @@ class Localizer:
             belief, shifts, self._anchors, self._evidence, standards, prior, size, self._seed, drift
         )
         self._actor = Actor(acting, shifts, self._anchors, self._evidence, world, idle)
+        self._skips_idle_steps = self._actor.waits_for_evidence and not (
+            self._evidence or self._prior.ages or max_delay
+        )
         self._first_stance, self._episodes, self._clock = self._actor.first(self._prior), 0, -1
         self.reset()
 
     def reset(self) -> None:
         """Forget the shift. Call this when an episode starts."""
-        self._standing, self._episode = _Standing(self._prior), object()
+        self._standing, self._episode = Standing(self._prior), object()
         self._before: Floats | None = None
         self._recent: tuple[Floats, ...] = ()
         self._stance, self._episodes, self._clock = self._first_stance, self._episodes + (self._clock >= 0), -1
@@ -157,8 +148,8 @@ class Localizer:
         standing, clock = self._standing, self._clock + 1
         if self._prior.ages:
             seen, rival = point.copy(), standing.rival
-            standing = _Standing(standing.belief.aged(seen), rival and rival.aged(seen), *standing[2:])
-        aged = standing.belief
+            standing = Standing(standing.belief.aged(seen), rival and rival.aged(seen), *standing[2:])
+        aged, self._log_chance = standing.belief, 0.0
         if reading is not None or self._evidence:
             # A float32 observation is rounded, and an exact reading must allow for that.
             single = getattr(observation, "dtype", None) == np.float32
@@ -313,44 +304,19 @@ class Localizer:
         later, earlier = ((point, *self._recent)[end(delay)] for end in (math.floor, math.ceil))
         return self.shifts.between(later, earlier, delay % 1)
 
-    def _after(self, standing: _Standing, clue: Clue) -> _Standing:
-        belief, rival = standing.belief.updated(clue), standing.rival and standing.rival.updated(clue)
-        check = self._checked(standing.check, belief, clue)
-        if belief is not None:
-            rival = rival if rival and (rival.convincing or not belief.convincing) else None
-            wild = clue.wild is not None and _misfit(belief, clue) > 2 * (MISFIT - (clue.peak or 0))
-            return _Standing(belief, rival, rival is not None, standing.outliers + wild, check)
-        if rival is not None and (rival.convincing or not standing.belief.convincing):
-            return _Standing(rival, outliers=standing.outliers, check=Check() if self._standards.jump_rate else check)
-        if rival is not None:
-            return _Standing(standing.belief, rival, True, standing.outliers + 1, check)
-        fresh = None if standing.belief is self._prior else self._prior.updated(clue)
-        return _Standing(standing.belief, fresh or standing.rival, True, standing.outliers + 1, check)
-
-    def _checked(self, check: Check, belief: Belief | None, clue: Clue) -> Check:
-        """Evidence without a known noise counts only when it is impossible."""
-        numeric, faults = isinstance(clue.source, NumericAnchor), self._standards.outlier_rate
-        if belief is None:
-            return check.after(0.0, faults)
-        if clue.wild and not numeric:
-            return check.after(float(_misfit(belief, clue) < math.inf), clue.wild.rate)
-        if not numeric:
-            return check if clue.move else check.after(1.0, faults)
-        misfit = _misfit(belief, clue)
-        entries = len(clue.reading.value) if isinstance(clue.reading.value, tuple) else 1
-        return check.after(float(chdtrc(entries, max(misfit, 0.0))), faults)
+    def _after(self, standing: Standing, clue: Clue) -> Standing:
+        after = standing.after(clue, self._prior, self._standards)
+        if self._scores:
+            self._log_chance += standing.log_chance(clue, after)
+        return after
 
     def to_dict(self) -> dict[str, Any]:
         """The episode so far, in plain lists and numbers. `restore` takes it."""
         return {
             "format": _FORMAT,
             "model": self._model(),
-            "belief": self._standing.belief.saved(),
-            "rival": self._standing.rival and self._standing.rival.saved(),
-            "contradicted": self._standing.contradicted,
-            "outliers": self._standing.outliers,
+            **self._standing.saved(),
             "last_observation": None if self._before is None else self._before.tolist(),
-            "check": list(self._standing.check),
             "recent": [[known(entry) for entry in point.tolist()] for point in self._recent],
             "stance": self._stance.saved(),
             "clock": [self._seed, self._episodes, self._clock],
@@ -370,33 +336,31 @@ class Localizer:
         """Go on from a saved file or dict. Build the localizer as before: its shifts and anchors are not saved."""
         name = "The saved state" if isinstance(saved, dict) else str(saved)
         remedy = "Give what save() or to_dict() made, unchanged."
+        try:
+            self._restore(saved if isinstance(saved, dict) else json.loads(read_bytes(Path(saved))), name)
+        except InputError:
+            raise
+        except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"{name} is not a localizer's state ({type(error).__name__}: {error}).", remedy) from error
+
+    def _restore(self, state: dict[str, Any], name: str) -> None:
+        """Nothing changes until all has been read."""
 
         def read_clue(clue: dict[str, Any]) -> Clue:
             own = Clue.restored(clue, self.shifts, self._anchors, self._evidence)
             return replace(own, wild=self._wild_step if own.move else self._wild)
 
-        try:
-            state = saved if isinstance(saved, dict) else json.loads(read_bytes(Path(saved)))
-            if state["format"] != _FORMAT:
-                raise InputError(f"{name} has the format {state['format']!r}.", f"This version reads {_FORMAT!r}.")
-            for part, own in self._model().items():
-                if state["model"][part] != own:
-                    cause = f"{name} is from another localizer: its {part!r} is {state['model'][part]}, not {own}."
-                    raise InputError(cause, "Build this one with the same shifts, anchors and belief.")
-            belief = self._prior.restored(state["belief"], read_clue)
-            rival = state["rival"] and self._prior.restored(state["rival"], read_clue)
-            last = state["last_observation"]
-            before = None if last is None else restored_array(last, (self.shifts.dimension,))
-            worth, readings, alarm = state["check"]
-            check = Check(tuple(restored_array(worth, (len(Check().worth),)).tolist()), int(readings), bool(alarm))
-            standing = _Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]), check)
-            recent = tuple(restored_array(one, (self.shifts.dimension,), finite=False) for one in state["recent"])
-            stance, (seed, episodes, clock) = Stance.restored(state["stance"], belief), map(int, state["clock"])
-            self._restore_more(state)
-        except InputError:
-            raise
-        except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
-            raise InputError(f"{name} is not a localizer's state ({type(error).__name__}: {error}).", remedy) from error
+        if state["format"] != _FORMAT:
+            raise InputError(f"{name} has the format {state['format']!r}.", f"This version reads {_FORMAT!r}.")
+        for part, own in self._model().items():
+            if state["model"][part] != own:
+                cause = f"{name} is from another localizer: its {part!r} is {state['model'][part]}, not {own}."
+                raise InputError(cause, "Build this one with the same shifts, anchors and belief.")
+        standing, last = Standing.restored(state, self._prior, read_clue), state["last_observation"]
+        before = None if last is None else restored_array(last, (self.shifts.dimension,))
+        recent = tuple(restored_array(one, (self.shifts.dimension,), finite=False) for one in state["recent"])
+        stance, (seed, episodes, clock) = Stance.restored(state["stance"], standing.belief), map(int, state["clock"])
+        self._restore_more(state)
         self._standing, self._before, self._stance = standing, before, stance
         self._seed, self._episodes, self._clock, self._recent = seed, episodes, clock, recent
 

@@ -64,8 +64,7 @@ class Realigner:
         self.localizer, self.source = localizer, Position(space, family.dimension, where)
         self.target = Position(target, family.dimension, self.source.where)
         self._subtracts = family.additive and family.period is None and self.target.is_free(self.source)
-        self._subtracts &= localizer._actor.waits_for_evidence and not localizer._evidence
-        self._subtracts &= not (localizer._prior.ages or localizer._max_delay)
+        self._subtracts &= localizer._skips_idle_steps
         self._ask = ask if localizer._actor.rule.kind == ASK else None
         self._as_given = family.commands == "world" and not (localizer._actor.overrides or self._ask)
         self._sent: Any = None

@@ -54,7 +54,7 @@ def _is_the_reward_again(log: Contents, column: str) -> bool:
     known = np.isfinite(values) & np.isfinite(log.rewards[:_SAMPLE])
     values, rewards = values[known], log.rewards[:_SAMPLE][known]
     changes = np.diff(rewards[np.argsort(values, kind="stable")])
-    return np.count_nonzero(changes) >= _FEWEST_CHANGES and bool(changes.min() >= 0 or changes.max() <= 0)
+    return bool(np.count_nonzero(changes) >= _FEWEST_CHANGES and (changes.min() >= 0 or changes.max() <= 0))
 
 
 def check_unavailable(setting: Setting, idle: dict[str, int]) -> list[Finding]:

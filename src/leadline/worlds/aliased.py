@@ -9,7 +9,6 @@ from typing import Any, Literal, cast
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
-from scipy.special import chdtrc
 
 from leadline.core.arrays import Floats
 from leadline.core.checks import Seed, whole_number
@@ -17,8 +16,7 @@ from leadline.core.errors import InputError
 from leadline.frames.acting import uniform
 from leadline.frames.anchors import Anchor
 from leadline.frames.beliefs.base import TIE, Belief, normalized, picked
-from leadline.frames.check import Check
-from leadline.frames.evidence import Clue, Evidence, Step
+from leadline.frames.evidence import Evidence, Step
 from leadline.frames.localizer import Localizer
 from leadline.frames.shifts import Shifts
 from leadline.worlds.dynamics import Dynamics
@@ -31,6 +29,9 @@ _TRAIL, _PARKED = 9, 3  # A guess is parked once it is in one state for the thir
 
 class _Observation(Evidence):
     """Makes each observation a clue. The joint belief scores it, since no shift alone decodes it."""
+
+    def __init__(self, noisy: int) -> None:
+        self._noisy = noisy
 
     def log_likelihood(self, step: Step) -> ArrayLike:
         return 0.0
@@ -72,7 +73,13 @@ class AliasedLocalizer(Localizer):
         if acting not in ("auto", "best"):
             raise InputError(f"In an aliased world, acting cannot be {acting!r}.", "Give 'auto' or 'best'.")
         self._view, self._output, self._draws = View(world, view, anchors, noise, shifts), output, acting == "auto"
-        super().__init__(self._view.family, evidence=_Observation(), acting="best", delta=delta, rng=rng)
+        super().__init__(
+            self._view.family,
+            evidence=_Observation(int(np.count_nonzero(self._view.noise))),
+            acting="best",
+            delta=delta,
+            rng=rng,
+        )
         self._anchors, self._prior = self._view.anchors, Joint.prior(self._view, self._standards)
         self._onward = [_onward(world.dynamics, action) for action in range(world.actions)]
         self.reset()
@@ -80,7 +87,7 @@ class AliasedLocalizer(Localizer):
     def reset(self) -> None:
         """Forget the state and the shift. Call this when an episode starts."""
         super().reset()
-        self._trail: tuple[int, ...] = ()  # The last guesses of the state, the latest first.
+        self._guesses: tuple[int, ...] = ()  # The last guesses of the state, the latest first.
         self._drawn = False
         if isinstance(self._prior, Joint):
             self._standing = self._standing._replace(belief=self._prior.started())
@@ -110,7 +117,7 @@ class AliasedLocalizer(Localizer):
         if self._output == "belief":
             return self._joint.state_weights.copy()
         self._guess(taken)
-        return np.array(self._view.world.cells[self._trail[0]], dtype=np.float64)
+        return np.array(self._view.world.cells[self._guesses[0]], dtype=np.float64)
 
     @property
     def weights(self) -> Floats:
@@ -129,7 +136,7 @@ class AliasedLocalizer(Localizer):
     def _guess(self, action: int | None) -> None:
         """Follow the last guess while it is as good as any, or if it was drawn while it is plausible."""
         weights, dynamics, delta = self._joint.state_weights, self._view.world.dynamics, self._standards.delta
-        guess, top, trail = int(weights.argmax()), weights.max(), self._trail
+        guess, top, trail = int(weights.argmax()), weights.max(), self._guesses
         if action is not None:
             successors, chances = dynamics.successors[trail[0], action], dynamics.chances[trail[0], action]
             following = int(successors[(chances * weights[successors]).argmax()])
@@ -141,23 +148,17 @@ class AliasedLocalizer(Localizer):
             guess, self._drawn = int(weights.argmax()) if self._drawn else guess, False
         elif self._draws and trail.count(guess) >= _PARKED - 1:
             guess, trail, self._drawn = picked(weights, uniform(self._seed, self._episodes, self._clock)), (), True
-        self._trail = (guess, *trail[: _TRAIL - 2])
-
-    def _checked(self, check: Check, belief: Belief | None, clue: Clue) -> Check:
-        if belief is None or not clue.move:
-            return super()._checked(check, belief, clue)
-        noisy = np.count_nonzero(self._view.noise)
-        return check.after(float(chdtrc(noisy, max(belief.misfit or 0, 0))), 0.0) if noisy else check
+        self._guesses = (guess, *trail[: _TRAIL - 2])
 
     def to_dict(self) -> dict[str, Any]:
         """The episode so far, in plain lists and numbers. `restore` takes it."""
-        return {**super().to_dict(), "guess": {"trail": list(self._trail), "drawn": self._drawn}}
+        return {**super().to_dict(), "guess": {"trail": list(self._guesses), "drawn": self._drawn}}
 
     def _restore_more(self, state: dict[str, Any]) -> None:
         trail, drawn = tuple(map(int, state["guess"]["trail"])), bool(state["guess"]["drawn"])
         if not all(0 <= one < len(self._view.values) for one in trail):
             raise ValueError("its guess is not a state")
-        self._trail, self._drawn = trail, drawn
+        self._guesses, self._drawn = trail, drawn
 
     def _model(self) -> dict[str, Any]:
         view = hashlib.sha256(np.ascontiguousarray(self._view.values + 0.0, dtype="<f4").tobytes()).hexdigest()[:12]

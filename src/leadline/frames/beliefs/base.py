@@ -82,7 +82,8 @@ class Belief(ABC):
 
     A belief `can_stall` unless its evidence is as telling in one place as in another. One that `ages` must be told of
     every step. `misfit` is the χ² of the reading that made it, and `log_chance` its log-likelihood before it
-    was made, if those are at hand. It is `convincing` once it rests on more readings than any shift could explain.
+    was made, on the scale of `Clue.score`, if those are at hand.
+    It is `convincing` once it rests on more readings than any shift could explain.
     """
 
     kind: str
@@ -132,6 +133,10 @@ class Belief(ABC):
     @abstractmethod
     def sample(self, draw: float) -> Floats:
         """The shift that a uniform draw picks from the belief."""
+
+    def expected(self, clue: Clue) -> float:
+        """The log of the clue's mean likelihood under this belief. It is needed where `log_chance` is not set."""
+        raise NotImplementedError
 
     def admits(self, shift: Floats) -> bool:
         """Whether the evidence leaves this shift in play."""

@@ -60,7 +60,9 @@ def prior_belief(
         remedy = "Give Alternatives a localizer for each of a few levels."
         raise InputError("An Unknown noise or confusion needs a finite set of shifts.", remedy)
     normal = all(isinstance(source, NumericAnchor | KnownMoves) for source in (*anchors, *evidence))
-    suits = isinstance(family, Transforms) or (bool(standards.outlier_rate or standards.jump_rate) and family.period is None)
+    suits = isinstance(family, Transforms) or (
+        bool(standards.outlier_rate or standards.jump_rate) and family.period is None
+    )
     if learns or kind == "kalman" or (kind == "auto" and normal and suits):
         return _kalman(kind, family, anchors, standards, normal, drift == "auto")
     if isinstance(family, Transforms):  # Particles or a grid, over the numbers of a shift.

@@ -7,7 +7,9 @@ from scipy.special import chdtri
 
 from leadline.core.arrays import Floats
 from leadline.frames.beliefs.base import Belief, Ellipsoid, Standards, picked
+from leadline.frames.evidence import Clue
 from leadline.frames.shifts import ContinuousOffsets, wrapped
+from leadline.frames.transforms import named
 
 _CORE, _HOLLOW = 0.2, 0.05  # A cloud is hollow if the part that holds 20% of a normal's weight holds under 5% of its.
 _APART = 4.5  # The halves of a normal cloud are 2.6 of their own deviations apart, and those of a uniform one 3.5.
@@ -83,6 +85,14 @@ class Cloud(Belief):
     def confidence(self) -> float:
         errors = self.standards.errors(wrapped(self._points - self._mode, self.family.period))
         return min(float(self._weights[errors + self.standards.errors(np.sqrt(self._blur.diagonal())) <= 1].sum()), 1.0)
+
+    def expected(self, clue: Clue) -> float:
+        return float(np.logaddexp.reduce(np.log(self._weights) + clue.score(self.family.normalized(self._points))))
+
+    @cached_property
+    def undetermined(self) -> tuple[str, ...]:
+        relative = moments(self._points, self._weights)[1] / np.outer(self.family.sd, self.family.sd)
+        return tuple(named("shift", "along", relative, 0.5))
 
     def sample(self, draw: float) -> Floats:
         return self.family.normalized(self._points[picked(self._weights, draw)])

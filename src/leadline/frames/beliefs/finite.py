@@ -99,6 +99,10 @@ class Weights(Belief):
     def sample(self, draw: float) -> Floats:
         return self.family.members[picked(np.exp(self.log_weights - self.log_weights.max()), draw)]  # type: ignore[no-any-return]
 
+    def expected(self, clue: Clue) -> float:
+        total = np.logaddexp.reduce
+        return float(total(self.log_weights + clue.score(self.family.members)) - total(self.log_weights))
+
     def admits(self, shift: Floats) -> bool:
         return bool(self.evidence[self.family.index(shift)] > math.log(self.standards.delta))
 

@@ -69,7 +69,11 @@ class Gaussian(Belief):
         whitened = np.linalg.solve(lower[:size, :size], miss)
         if not whitened @ whitened < 2 * MISFIT + 2 * size:
             return None
-        return Gaussian(self.family, self.standards, self.mean + lower[size:, :size] @ whitened, lower[size:, size:])
+        after = Gaussian(self.family, self.standards, self.mean + lower[size:, :size] @ whitened, lower[size:, size:])
+        after.log_chance = float(
+            np.log(np.abs(noise_root.diagonal() / lower.diagonal()[:size])).sum() - whitened @ whitened / 2
+        )
+        return after
 
     @cached_property
     def region(self) -> Ellipsoid:

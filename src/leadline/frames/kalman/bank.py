@@ -122,7 +122,9 @@ class Bank(FrameBelief):
         update = _update(model, reference, frames, covariances, rows, late, weights)
         share = max(model.standards.outlier_rate, _FEWEST_OUTLIERS)
         inlier = math.log1p(-share) - (update.squares + update.log_sizes) / 2
-        either = np.logaddexp(inlier, math.log(share) - entries * math.log(_OUTLIER_SPREAD))
+        # An outlier is spread far wider than the noise, and wider than the prediction.
+        wide = max(entries * math.log(_OUTLIER_SPREAD), weights @ update.log_sizes / 2 + entries)
+        either = np.logaddexp(inlier, math.log(share) - wide)
         trust, scores = np.exp(inlier - either), log_weights + either
         if not (posterior := normalized(scores)) @ trust > _REJECTED:
             return None
@@ -136,7 +138,7 @@ class Bank(FrameBelief):
         unit = self.unit if self.unit < math.inf or clue.move else math.sqrt(covariances[0, 0, 0])
         after = _bank(model, reference, frames, covariances, log_weights, drift, unit, self._readings + 1)
         after.misfit = float(update.squares[posterior.argmax()])
-        after.log_chance = math.log(weights @ np.exp(either - either.max())) + either.max() + rows.log_sharpness
+        after.log_chance = math.log(weights @ np.exp(either - either.max())) + either.max()
         return after
 
     def saved(self) -> dict[str, Any]:

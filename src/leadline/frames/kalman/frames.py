@@ -47,11 +47,6 @@ class Rows(NamedTuple):
     values: Floats
     whiteners: Floats
 
-    @property
-    def log_sharpness(self) -> float:
-        """What the first reading's noise adds to a log density."""
-        return float(np.log(self.whiteners[0].diagonal()).sum())
-
 
 @dataclass(frozen=True, eq=False)
 class Model:

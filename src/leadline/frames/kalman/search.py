@@ -124,7 +124,7 @@ class Search(FrameBelief):
             restarted = trail.length if restarts else self._restarted
             after = Search(model, fits, _posterior(model, trail.last, fits), trail, kept, unit, restarted)
         after.misfit = 2 * max(rise, 0.0) if len(kept) < _MOST_KEPT else 0.0
-        after.log_chance = _log_volume(fits) - _log_volume(self._fits) + rows.log_sharpness
+        after.log_chance = _log_volume(fits) - _log_volume(self._fits)
         return after
 
     def saved(self) -> dict[str, Any]:

@@ -1,0 +1,84 @@
+"""All that an episode's evidence has changed: the belief, any rival to it, and the running check.
+
+Evidence that does not fit is never forced into the belief. A rival starts afresh from it, and the next evidence that
+fits only one of the two decides between them.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from scipy.special import chdtrc
+
+from leadline.frames.anchors import NumericAnchor
+from leadline.frames.beliefs.base import MISFIT, Belief, ClueReader, Standards, restored_array
+from leadline.frames.check import Check
+from leadline.frames.evidence import Clue, Evidence
+
+
+class Standing(NamedTuple):
+    """It is replaced whole, so a step that fails changes nothing."""
+
+    belief: Belief
+    rival: Belief | None = None
+    contradicted: bool = False
+    outliers: int = 0
+    check: Check = Check()
+
+    def after(self, clue: Clue, prior: Belief, standards: Standards) -> Standing:
+        belief, rival = self.belief.updated(clue), self.rival and self.rival.updated(clue)
+        check = _checked(self.check, belief, clue, standards.outlier_rate)
+        if belief is not None:
+            rival = rival if rival and (rival.convincing or not belief.convincing) else None
+            wild = clue.wild is not None and _misfit(belief, clue) > 2 * (MISFIT - (clue.peak or 0))
+            return Standing(belief, rival, rival is not None, self.outliers + wild, check)
+        if rival is not None and (rival.convincing or not self.belief.convincing):
+            return Standing(rival, outliers=self.outliers, check=Check() if standards.jump_rate else check)
+        if rival is None and self.belief is not prior:
+            rival = prior.updated(clue)
+        return Standing(self.belief, rival or self.rival, True, self.outliers + 1, check)
+
+    def log_chance(self, clue: Clue, after: Standing) -> float:
+        """The log-likelihood that this standing gave the clue which led to the other, for comparing models."""
+        sharpness = clue.source.log_sharpness(clue.reading) if isinstance(clue.source, NumericAnchor) else 0.0
+        if after.belief is self.belief and after.outliers == self.outliers:
+            return 0.0
+        if after.belief is self.belief or (
+            self.rival is not None and after.rival is None and self.belief.updated(clue) is None
+        ):
+            return sharpness - MISFIT
+        return sharpness + (self.belief.expected(clue) if after.belief.log_chance is None else after.belief.log_chance)
+
+    def saved(self) -> dict[str, Any]:
+        beliefs = {"belief": self.belief.saved(), "rival": self.rival and self.rival.saved()}
+        return {**beliefs, "contradicted": self.contradicted, "outliers": self.outliers, "check": list(self.check)}
+
+    @staticmethod
+    def restored(state: dict[str, Any], prior: Belief, read_clue: ClueReader) -> Standing:
+        belief, rival = (
+            prior.restored(state["belief"], read_clue),
+            state["rival"] and prior.restored(state["rival"], read_clue),
+        )
+        worth, readings, alarm = state["check"]
+        check = Check(tuple(restored_array(worth, (len(Check().worth),)).tolist()), int(readings), bool(alarm))
+        return Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]), check)
+
+
+def _misfit(belief: Belief, clue: Clue) -> float:
+    """The χ² of the evidence that made this belief."""
+    return -2 * float(clue.fit(belief.estimate[None])[0]) if belief.misfit is None else belief.misfit
+
+
+def _checked(check: Check, belief: Belief | None, clue: Clue, faults: float) -> Check:
+    """Evidence without a known noise counts only when it is impossible."""
+    if belief is None:
+        return check.after(0.0, faults)
+    entries = clue.source._noisy if isinstance(clue.source, Evidence) else 0
+    if isinstance(clue.source, NumericAnchor):
+        entries = len(clue.reading.value) if isinstance(clue.reading.value, tuple) else 1
+    if entries:
+        return check.after(float(chdtrc(entries, max(_misfit(belief, clue), 0.0))), faults)
+    if clue.wild:
+        return check.after(float(_misfit(belief, clue) < math.inf), clue.wild.rate)
+    return check if clue.move else check.after(1.0, faults)
