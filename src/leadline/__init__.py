@@ -26,25 +26,33 @@ if TYPE_CHECKING:
     from leadline.evaluation.planning.plan import plan
     from leadline.evaluation.planning.results import Plan
     from leadline.evaluation.results import Contrast, Estimate, Evaluation
+    from leadline.frames.alternatives import Alternatives
     from leadline.frames.anchors import Anchor, Coordinate, Measurement, Probe, Projection
     from leadline.frames.evidence import Evidence, Transition
     from leadline.frames.landmarks import Landmarks
     from leadline.frames.localizer import Localizer
     from leadline.frames.maps import Maps
+    from leadline.frames.ranges import KnownMoves, Ranges
     from leadline.frames.readings import Candidates, Reading
     from leadline.frames.shifts import ContinuousOffsets, Offsets
     from leadline.frames.terms.contact import Contact
     from leadline.frames.terms.outcomes import Ending, Reward
     from leadline.frames.terms.prior import Prior
     from leadline.frames.terms.space import FreeSpace
+    from leadline.frames.transforms import Affine, Gains, Rigid, Similarity
+    from leadline.frames.unknown import Unknown
     from leadline.logs.log import Log, read_log
     from leadline.replay.episodes import read_episodes
+    from leadline.worlds.aliased import AliasedLocalizer
     from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
     from leadline.worlds.world import World
 
 __version__ = "0.1.0"
 __all__ = [
+    "Affine",
+    "AliasedLocalizer",
+    "Alternatives",
     "Anchor",
     "Audit",
     "Candidates",
@@ -58,8 +66,10 @@ __all__ = [
     "Evidence",
     "Finding",
     "FreeSpace",
+    "Gains",
     "InputError",
     "Interval",
+    "KnownMoves",
     "Landmarks",
     "Learned",
     "Localizer",
@@ -72,11 +82,15 @@ __all__ = [
     "Prior",
     "Probe",
     "Projection",
+    "Ranges",
     "Reading",
     "Reward",
+    "Rigid",
     "Rollout",
+    "Similarity",
     "Transition",
     "Truth",
+    "Unknown",
     "World",
     "audit",
     "evaluate",
@@ -105,19 +119,24 @@ _HOMES = {
     "evaluation.planning.plan": ("plan",),
     "evaluation.planning.results": ("Plan",),
     "evaluation.results": ("Contrast", "Estimate", "Evaluation"),
+    "frames.alternatives": ("Alternatives",),
     "frames.anchors": ("Anchor", "Coordinate", "Measurement", "Probe", "Projection"),
     "frames.evidence": ("Evidence", "Transition"),
     "frames.landmarks": ("Landmarks",),
     "frames.localizer": ("Localizer",),
     "frames.maps": ("Maps",),
+    "frames.ranges": ("KnownMoves", "Ranges"),
     "frames.readings": ("Candidates", "Reading"),
     "frames.shifts": ("ContinuousOffsets", "Offsets"),
     "frames.terms.contact": ("Contact",),
     "frames.terms.outcomes": ("Ending", "Reward"),
     "frames.terms.prior": ("Prior",),
     "frames.terms.space": ("FreeSpace",),
+    "frames.transforms": ("Affine", "Gains", "Rigid", "Similarity"),
+    "frames.unknown": ("Unknown",),
     "logs.log": ("Log", "read_log"),
     "replay.episodes": ("read_episodes",),
+    "worlds.aliased": ("AliasedLocalizer",),
     "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),
     "worlds.world": ("World",),

@@ -7,12 +7,12 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
 
 from leadline.core import limits
 from leadline.core.arrays import Floats
@@ -23,27 +23,21 @@ from leadline.core.findings import Finding
 from leadline.core.schema import known
 from leadline.frames.acting import BEST, is_shut
 from leadline.frames.actor import Actor, Guides, Stance
-from leadline.frames.anchors import Anchor, NumericAnchor, as_anchors
-from leadline.frames.beliefs.base import Belief, Ellipsoid, ShiftSet, Standards, restored_array
+from leadline.frames.anchors import Anchor, as_anchors
+from leadline.frames.beliefs.base import Ellipsoid, ShiftSet, Standards, restored_array
 from leadline.frames.beliefs.choice import BeliefKind, prior_belief
-from leadline.frames.check import Check, misfit_finding
+from leadline.frames.check import misfit_finding
 from leadline.frames.evidence import Clue, Evidence, Move, as_evidence
+from leadline.frames.kalman.belief import FrameBelief, FrameRegion
 from leadline.frames.readings import Reading
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
+from leadline.frames.standing import Standing
 from leadline.frames.trail import Trail
+from leadline.frames.transforms import Transforms
+from leadline.frames.wild import Wild
 
 Status = Literal["searching", "locked", "contradicted"]
 _FORMAT = "leadline-localizer/1"
-
-
-class _Standing(NamedTuple):
-    """All that an episode's evidence has changed. It is replaced whole, so a step that fails changes nothing."""
-
-    belief: Belief
-    rival: Belief | None = None
-    contradicted: bool = False
-    outliers: int = 0
-    check: Check = Check()
 
 
 class Localizer:
@@ -69,14 +63,17 @@ class Localizer:
         drift: `"auto"` if a continuous shift may wander. How fast it does is then learned.
         max_delay: The most steps by which a `Reading` may be late.
         belief: `"elimination"` or `"weights"` for a finite family; `"gaussian"`, `"grid"` or `"particles"` for
-            continuous offsets. By default the one that suits.
+            continuous offsets; `"kalman"` for frames that turn, stretch or drift. By default the one that suits.
         delta: The chance that `region` may miss the true shift.
         tolerance: For continuous offsets, the error within which the status is `locked`: one number, or one for
-            each axis. By default a fifth of the prior's standard deviation on each.
+            each axis. By default a fifth of the prior's standard deviation on each. For a frame that turns or
+            stretches it is the position's error, and by default any.
         prior: For a finite family, a weight for each shift. By default they are equal.
         size: The number of particles or grid cells.
         rng: A seed or generator, for the particles and for the draws of `acting`.
     """
+
+    _scores = False  # Whether each step is to leave the log-likelihood that it gave its evidence in `_log_chance`.
 
     def __init__(
         self,
@@ -100,24 +97,32 @@ class Localizer:
     ) -> None:
         self.shifts, self._anchors = shifts, as_anchors(anchors, shifts)
         self._evidence = as_evidence(evidence)
-        bearable = shifts.sd / 5 if isinstance(shifts, ContinuousOffsets) else np.ones(shifts.dimension)
-        bearable = bearable if tolerance is None else per_axis(tolerance, "tolerance", shifts.dimension, least=1e-100)
+        axes = shifts.space if isinstance(shifts, Transforms) else shifts.dimension
+        bearable = shifts.sd / 5 if isinstance(shifts, ContinuousOffsets) else np.full(axes, 1e100)
+        bearable = bearable if tolerance is None else per_axis(tolerance, "tolerance", axes, least=1e-100)
         self._standards = standards = Standards(
             real_number(delta, "delta", above=0, below=1),
             bearable,
             real_number(outlier_rate, "outlier_rate", least=0, below=1),
             real_number(jump_rate, "jump_rate", least=0, below=1),
         )
-        self._max_delay, self._drift = whole_number(max_delay, "max_delay", 0, limits.DELAY), drift
+        # The step in which the shift jumps is wild too, for evidence that compares two observations.
+        self._wild, self._wild_step = (Wild(shifts, own) if own else None for own in (outlier_rate, jump_rate))
+        self._max_delay = whole_number(max_delay, "max_delay", 0, limits.DELAY)
         self._seed = int(generator(rng).integers(2**32))
-        self._prior = prior_belief(belief, shifts, self._anchors, self._evidence, standards, prior, size, self._seed)
+        self._prior = prior_belief(
+            belief, shifts, self._anchors, self._evidence, standards, prior, size, self._seed, drift
+        )
         self._actor = Actor(acting, shifts, self._anchors, self._evidence, world, idle)
+        self._skips_idle_steps = self._actor.waits_for_evidence and not (
+            self._evidence or self._prior.ages or max_delay
+        )
         self._first_stance, self._episodes, self._clock = self._actor.first(self._prior), 0, -1
         self.reset()
 
     def reset(self) -> None:
         """Forget the shift. Call this when an episode starts."""
-        self._standing, self._episode = _Standing(self._prior), object()
+        self._standing, self._episode = Standing(self._prior), object()
         self._before: Floats | None = None
         self._trail = Trail(self._evidence)
         self._recent: tuple[Floats, ...] = ()
@@ -147,8 +152,8 @@ class Localizer:
         standing, clock = self._standing, self._clock + 1
         if self._prior.ages:
             seen, rival = point.copy(), standing.rival
-            standing = _Standing(standing.belief.aged(seen), rival and rival.aged(seen), *standing[2:])
-        aged = standing.belief
+            standing = Standing(standing.belief.aged(seen), rival and rival.aged(seen), *standing[2:])
+        aged, self._log_chance = standing.belief, 0.0
         if reading is not None or self._evidence:
             # A float32 observation is rounded, and an exact reading must allow for that.
             single = getattr(observation, "dtype", None) == np.float32
@@ -215,7 +220,7 @@ class Localizer:
         return 0.0 if self.status == "contradicted" else self._standing.belief.confidence
 
     @property
-    def region(self) -> ShiftSet | Ellipsoid:
+    def region(self) -> ShiftSet | Ellipsoid | FrameRegion:
         """Where the true shift is, except with chance `delta`. It supports `in`.
 
         For a finite family it has `shifts` and a length, and holds at all times at once. For continuous offsets it is a
@@ -234,9 +239,20 @@ class Localizer:
         return self._standing.outliers
 
     @property
+    def levels(self) -> dict[int, float]:
+        """For each anchor whose noise or confusion rate is `Unknown`, by its index, the posterior mean of that."""
+        return self._standing.belief.levels
+
+    @property
     def undetermined(self) -> tuple[str, ...]:
         """The names of the parts of a continuous shift that the evidence so far leaves open."""
         return self._standing.belief.undetermined
+
+    @property
+    def range_scales(self) -> tuple[float, ...]:
+        """The learned scale of each `Ranges` anchor that has a `scale_sd`."""
+        belief = self._standing.belief
+        return belief.range_scales if isinstance(belief, FrameBelief) else ()
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -264,7 +280,7 @@ class Localizer:
     def _clues(self, point: Floats, resolution: float, given: object, move: Move | None) -> list[Clue]:
         """The step's own evidence, then the anchors."""
         clues = [
-            Clue(self.shifts, source, Reading(None, anchor=index), point, resolution, move)
+            Clue(self.shifts, source, Reading(None, anchor=index), point, resolution, move, self._wild_step)
             for index, source in enumerate(self._evidence)
         ]
         if isinstance(given, (list, tuple)) and all(isinstance(one, Reading) for one in given):
@@ -282,7 +298,7 @@ class Localizer:
                 cause = f"A reading is from anchor {reading.anchor!r}, and the localizer has {len(self._anchors)}."
                 raise InputError(cause, "Give the anchors to Localizer; they count from 0.")
             seen = self._seen_before(point, reading.delay) if reading.delay else point
-            clues.append(Clue(self.shifts, self._anchors[reading.anchor], reading, seen, resolution))
+            clues.append(Clue(self.shifts, self._anchors[reading.anchor], reading, seen, resolution, None, self._wild))
         return clues
 
     def _seen_before(self, point: Floats, delay: float) -> Floats:
@@ -294,38 +310,19 @@ class Localizer:
         later, earlier = ((point, *self._recent)[end(delay)] for end in (math.floor, math.ceil))
         return self.shifts.between(later, earlier, delay % 1)
 
-    def _after(self, standing: _Standing, clue: Clue) -> _Standing:
-        belief, rival = standing.belief.updated(clue), standing.rival and standing.rival.updated(clue)
-        check = self._checked(standing.check, belief, clue)
-        if belief is not None:
-            return _Standing(belief, rival, rival is not None, standing.outliers, check)
-        if rival is not None:
-            return _Standing(rival, outliers=standing.outliers, check=check)
-        fresh = None if standing.belief is self._prior else self._prior.updated(clue)
-        return _Standing(standing.belief, fresh or standing.rival, True, standing.outliers + 1, check)
-
-    def _checked(self, check: Check, belief: Belief | None, clue: Clue) -> Check:
-        """Evidence without a known noise counts only when it is impossible."""
-        numeric, faults = isinstance(clue.source, NumericAnchor), self._standards.outlier_rate
-        if belief is None:
-            return check.after(0.0, faults)
-        if not numeric:
-            return check if clue.move else check.after(1.0, faults)
-        misfit = -2 * float(clue.score(belief.estimate[None])[0]) if belief.misfit is None else belief.misfit
-        entries = len(clue.reading.value) if isinstance(clue.reading.value, tuple) else 1
-        return check.after(float(chdtrc(entries, max(misfit, 0.0))), faults)
+    def _after(self, standing: Standing, clue: Clue) -> Standing:
+        after = standing.after(clue, self._prior, self._standards)
+        if self._scores:
+            self._log_chance += standing.log_chance(clue, after)
+        return after
 
     def to_dict(self) -> dict[str, Any]:
         """The episode so far, in plain lists and numbers. `restore` takes it."""
         return {
             "format": _FORMAT,
             "model": self._model(),
-            "belief": self._standing.belief.saved(),
-            "rival": self._standing.rival and self._standing.rival.saved(),
-            "contradicted": self._standing.contradicted,
-            "outliers": self._standing.outliers,
+            **self._standing.saved(),
             "last_observation": None if self._before is None else self._before.tolist(),
-            "check": list(self._standing.check),
             "recent": [[known(entry) for entry in point.tolist()] for point in self._recent],
             "trail": self._trail.saved(),
             "stance": self._stance.saved(),
@@ -346,38 +343,44 @@ class Localizer:
         """Go on from a saved file or dict. Build the localizer as before: its shifts and anchors are not saved."""
         name = "The saved state" if isinstance(saved, dict) else str(saved)
         remedy = "Give what save() or to_dict() made, unchanged."
-
-        def read_clue(clue: dict[str, Any]) -> Clue:
-            return Clue.restored(clue, self.shifts, self._anchors, self._evidence)
-
         try:
-            state = saved if isinstance(saved, dict) else json.loads(read_bytes(Path(saved)))
-            if state["format"] != _FORMAT:
-                raise InputError(f"{name} has the format {state['format']!r}.", f"This version reads {_FORMAT!r}.")
-            for part, own in self._model().items():
-                if state["model"][part] != own:
-                    cause = f"{name} is from another localizer: its {part!r} is {state['model'][part]}, not {own}."
-                    raise InputError(cause, "Build this one with the same shifts, anchors and belief.")
-            belief = self._prior.restored(state["belief"], read_clue)
-            rival = state["rival"] and self._prior.restored(state["rival"], read_clue)
-            last = state["last_observation"]
-            before = None if last is None else restored_array(last, (self.shifts.dimension,))
-            worth, readings, alarm = state["check"]
-            check = Check(tuple(restored_array(worth, (len(Check().worth),)).tolist()), int(readings), bool(alarm))
-            standing = _Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]), check)
-            recent = tuple(restored_array(one, (self.shifts.dimension,), finite=False) for one in state["recent"])
-            trail = Trail.restored(state.get("trail"), self._evidence, self.shifts.dimension)
-            stance, (seed, episodes, clock) = Stance.restored(state["stance"], belief), map(int, state["clock"])
+            self._restore(saved if isinstance(saved, dict) else json.loads(read_bytes(Path(saved))), name)
         except InputError:
             raise
         except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
             raise InputError(f"{name} is not a localizer's state ({type(error).__name__}: {error}).", remedy) from error
+
+    def _restore(self, state: dict[str, Any], name: str) -> None:
+        """Nothing changes until all has been read."""
+
+        def read_clue(clue: dict[str, Any]) -> Clue:
+            own = Clue.restored(clue, self.shifts, self._anchors, self._evidence)
+            return replace(own, wild=self._wild_step if own.move else self._wild)
+
+        if state["format"] != _FORMAT:
+            raise InputError(f"{name} has the format {state['format']!r}.", f"This version reads {_FORMAT!r}.")
+        for part, own in self._model().items():
+            if state["model"][part] != own:
+                cause = f"{name} is from another localizer: its {part!r} is {state['model'][part]}, not {own}."
+                raise InputError(cause, "Build this one with the same shifts, anchors and belief.")
+        standing, last = Standing.restored(state, self._prior, read_clue), state["last_observation"]
+        before = None if last is None else restored_array(last, (self.shifts.dimension,))
+        recent = tuple(restored_array(one, (self.shifts.dimension,), finite=False) for one in state["recent"])
+        stance, (seed, episodes, clock) = Stance.restored(state["stance"], standing.belief), map(int, state["clock"])
+        trail = Trail.restored(state.get("trail"), self._evidence, self.shifts.dimension)
+        self._restore_more(state)
         self._standing, self._before, self._stance, self._trail = standing, before, stance, trail
         self._seed, self._episodes, self._clock, self._recent = seed, episodes, clock, recent
+
+    def _restore_more(self, state: dict[str, Any]) -> None:
+        """For a subclass's own part. It is called once all the rest has been read."""
 
     def _model(self) -> dict[str, Any]:
         """Enough about the model to notice that a saved state belongs to another."""
         family = self.shifts
-        numbers = family.members if isinstance(family, FiniteShifts) else np.array([family.mean, family.sd])  # type: ignore[attr-defined]
+        if isinstance(family, ContinuousOffsets):
+            numbers = np.array([family.mean, family.sd])
+        else:
+            numbers = family.members if isinstance(family, FiniteShifts) else np.array(family.limits)  # type: ignore[attr-defined]
         digest = hashlib.sha256(np.ascontiguousarray(numbers + 0.0, dtype="<f4").tobytes()).hexdigest()[:12]
         return {"belief": self.belief, "shifts": digest, "anchors": len(self._anchors), "evidence": len(self._evidence)}

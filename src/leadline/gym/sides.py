@@ -13,6 +13,10 @@ from leadline.frames.sensor import Sensor
 from leadline.gym.position import Position, Space, Where
 
 ANCHOR, STATUS, GATED = "anchor", "localizer_status", "localizer_gated"
+SHARED = (
+    "The localizer was not last reset by this environment.",
+    "Give each environment a Localizer of its own, or use VectorRealign. Leave resets to the wrapper.",
+)
 Outcome = tuple[Any, Any] | None  # A step's reward and whether it terminated, or None at the start of an episode.
 
 
@@ -60,8 +64,7 @@ class Realigner:
         self.localizer, self.source = localizer, Position(space, family.dimension, where)
         self.target = Position(target, family.dimension, self.source.where)
         self._subtracts = family.additive and family.period is None and self.target.is_free(self.source)
-        self._subtracts &= localizer._actor.waits_for_evidence and not localizer._evidence
-        self._subtracts &= not (localizer._prior.ages or localizer._max_delay)
+        self._subtracts &= localizer._skips_idle_steps
         self._ask = ask if localizer._actor.rule.kind == ASK else None
         self._as_given = family.commands == "world" and not (localizer._actor.overrides or self._ask)
         self._sent: Any = None
@@ -95,8 +98,7 @@ class Realigner:
             localizer.reset()
             self._episode = localizer._episode
         elif localizer._episode is not self._episode:
-            remedy = "Give each environment a Localizer of its own, or use VectorRealign. Leave resets to the wrapper."
-            raise InputError("The localizer was not last reset by this environment.", remedy)
+            raise InputError(*SHARED)
         sent, reward, ended = (None, None, False) if outcome is None else (self._sent, float(outcome[0]), outcome[1])
         position = self.source.read(observation)
         localizer.step(position, reading, action=sent, reward=reward, ended=ended, context=observation)
