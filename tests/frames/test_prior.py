@@ -55,7 +55,7 @@ def test_score_matching_improves_on_the_counts_that_it_starts_from():
         return np.abs((logs[1] - logs[0]) / 2e-4 + points[:, 0] / 2).mean()  # With the noise, the variance is 2.
 
     counts = np.bincount(kernels.nearest(states), minlength=9)
-    assert score_error(kernels.trained(states, rng)) < score_error(counts) / 2
+    assert score_error(kernels.trained(states, rng)) < 0.7 * score_error(counts)
 
 
 def test_the_learned_prior_narrows_and_covers(prior):

@@ -158,6 +158,28 @@ def test_recent_steps_are_in_each_candidates_frame_and_end_at_a_gap():
     assert actions.tolist() == [[2, 3, 4]] * 2
 
 
+def test_a_step_that_fails_uses_up_no_topic():
+    localizer = ll.Localizer(
+        ll.Offsets([0, 1]), evidence=[ll.Prior(lambda states: states), ll.Ending(lambda step: step.context)]
+    )
+    localizer.step(0)
+    with pytest.raises(ll.InputError):
+        localizer.step(5)
+    localizer.step(5, context=[0, 0])
+    assert localizer.gap == pytest.approx(1.5)
+
+
+def test_a_frame_that_turns():
+    family, (states, actions) = ll.Rigid(2, angle=0.5, offset=1), walk(np.random.default_rng(2), 120)
+    shift = family.draw(np.random.default_rng(0))
+    localizer = ll.Localizer(family, evidence=SPACE)
+    first = np.linalg.det(localizer.region.shape)
+    for state, action in zip(states, [None, *actions], strict=True):
+        localizer.step(family.encode(shift, state), action=action)
+    assert shift in localizer.region
+    assert np.linalg.det(localizer.region.shape) < first / 2
+
+
 def test_a_wide_range_gets_cells_finer_than_the_reach():
     contact = ll.Contact(SPACE, lambda _: None, reach=0.2)
     localizer = ll.Localizer(ll.ContinuousOffsets([-8, -8], [8, 8]), evidence=contact)

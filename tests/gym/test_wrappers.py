@@ -298,3 +298,11 @@ def test_pointmaze(maze):
     success = compare(maze, episodes=8)
     assert success["no shift"] == success["realigned"] == 1
     assert success["uncorrected"] <= 0.7
+
+
+def test_pointmaze_without_anchors():
+    from pointmaze_no_anchors import compare
+
+    success = compare("UMaze", episodes=8, steps=8000)
+    assert success["map"] == 1
+    assert success["prior"] >= success["uncorrected"] + 0.2

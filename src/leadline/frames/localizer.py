@@ -117,6 +117,7 @@ class Localizer:
         self._skips_idle_steps = self._actor.waits_for_evidence and not (
             self._evidence or self._prior.ages or max_delay
         )
+        self._no_past = Trail.start(self._evidence)
         self._first_stance, self._episodes, self._clock = self._actor.first(self._prior), 0, -1
         self.reset()
 
@@ -124,7 +125,7 @@ class Localizer:
         """Forget the shift. Call this when an episode starts."""
         self._standing, self._episode = Standing(self._prior), object()
         self._before: Floats | None = None
-        self._trail = Trail(self._evidence)
+        self._past = self._no_past
         self._recent: tuple[Floats, ...] = ()
         self._stance, self._episodes, self._clock = self._first_stance, self._episodes + (self._clock >= 0), -1
 
@@ -149,7 +150,7 @@ class Localizer:
             context: What else was observed, as an array or a dict of arrays; likewise.
         """
         point = self._point(observation)
-        standing, clock = self._standing, self._clock + 1
+        standing, trail, clock = self._standing, self._past, self._clock + 1
         if self._prior.ages:
             seen, rival = point.copy(), standing.rival
             standing = Standing(standing.belief.aged(seen), rival and rival.aged(seen), *standing[2:])
@@ -160,19 +161,20 @@ class Localizer:
             resolution = 2.4e-7 * float(np.abs(point).max()) if single else 0.0
             move = None
             if self._evidence:
-                move = self._trail.move(clock == 0, self._before, action, reward, ended, context)
+                move = trail.move(clock == 0, self._before, action, reward, ended, context)
             clues = self._clues(point.copy(), resolution, reading, move)
-            for clue in self._trail.fresh(clues, self._prior.estimate) if move else clues:
+            if move:
+                trail, clues = trail.sifted(move, clues, self._prior.estimate)
+            for clue in clues:
                 usable = math.isfinite(sum(clue.observation.tolist()))
                 standing = self._after(standing, clue) if usable else standing._replace(outliers=standing.outliers + 1)
-        fed = standing.belief is not aged or self._trail.repeats
+        fed = standing.belief is not aged or trail.repeats
         if self._actor.rule.kind != BEST and (fed or not self._actor.waits_for_evidence):
             self._stance = self._actor.after(self._stance, standing.belief, clock, fed, (self._seed, self._episodes))
-        self._standing, self._clock = standing, clock
+        self._standing, self._past, self._clock = standing, trail, clock
         if self._max_delay:
             self._recent = (point.copy(), *self._recent[: self._max_delay - 1])
         if self._evidence or self._actor.overrides:
-            self._trail.advance()
             self._before = point.copy() if np.isfinite(point).all() else None
         return self.shifts.decode(self._held, point)
 
@@ -324,7 +326,7 @@ class Localizer:
             **self._standing.saved(),
             "last_observation": None if self._before is None else self._before.tolist(),
             "recent": [[known(entry) for entry in point.tolist()] for point in self._recent],
-            "trail": self._trail.saved(),
+            "trail": self._past.saved(),
             "stance": self._stance.saved(),
             "clock": [self._seed, self._episodes, self._clock],
         }
@@ -367,9 +369,9 @@ class Localizer:
         before = None if last is None else restored_array(last, (self.shifts.dimension,))
         recent = tuple(restored_array(one, (self.shifts.dimension,), finite=False) for one in state["recent"])
         stance, (seed, episodes, clock) = Stance.restored(state["stance"], standing.belief), map(int, state["clock"])
-        trail = Trail.restored(state.get("trail"), self._evidence, self.shifts.dimension)
+        trail = self._no_past.restored(state.get("trail") or self._no_past.saved(), self.shifts.dimension)
         self._restore_more(state)
-        self._standing, self._before, self._stance, self._trail = standing, before, stance, trail
+        self._standing, self._before, self._stance, self._past = standing, before, stance, trail
         self._seed, self._episodes, self._clock, self._recent = seed, episodes, clock, recent
 
     def _restore_more(self, state: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,63 +21,77 @@ from leadline.core.limits import DELAY
 from leadline.frames.evidence import Clue, Evidence, Move, Step, copied_numbers
 from leadline.frames.shifts import ContinuousOffsets, Offsets, Shifts
 
+_GENERATION = 4096
 
-class Trail:
-    """A step calls `move`, `fresh` and, once nothing can fail, `advance`. `repeats` says that it left evidence out."""
 
-    def __init__(self, evidence: Sequence[Evidence]) -> None:
-        self._evidence, self.repeats = evidence, False
-        self._kept = max((whole_number(one.history, "history", 0, DELAY) for one in evidence), default=0) - 1
-        self._reads_context = any(source._reads_context for source in evidence)
-        self._last = self._next = Move(True)
-        self._topics: list[set[tuple[int, ...]]] = [set() for _ in evidence]
-        self._new: list[tuple[int, tuple[int, ...]]] = []
+class _Topics(NamedTuple):
+    """At least the last `_GENERATION` of the `total` topics so far. So no step's cost grows without bound."""
+
+    total: int = 0
+    newer: frozenset[tuple[int, ...]] = frozenset()
+    older: frozenset[tuple[int, ...]] = frozenset()
+
+    def added(self, topic: tuple[int, ...]) -> _Topics:
+        if len(self.newer) >= _GENERATION:
+            return _Topics(self.total + 1, frozenset([topic]), self.newer)
+        return _Topics(self.total + 1, self.newer | {topic}, self.older)
+
+
+class Trail(NamedTuple):
+    """It is replaced whole, so a step that fails changes nothing. `repeats` says that the step left evidence out."""
+
+    last: Move
+    topics: tuple[_Topics, ...]
+    kept: int
+    reads_context: bool
+    repeats: bool = False
+
+    @staticmethod
+    def start(evidence: Sequence[Evidence]) -> Trail:
+        history = max((whole_number(source.history, "history", 0, DELAY) for source in evidence), default=0)
+        reads_context = any(source._reads_context for source in evidence)
+        return Trail(Move(first=True), (_Topics(),) * len(evidence), history - 1, reads_context)
 
     def move(
         self, first: bool, before: Floats | None, action: object, reward: float | None, ended: bool, context: object
     ) -> Move:
-        last, command = self._last, None if action is None else np.array(action)
-        unbroken = self._kept > 0 and before is not None and last.before is not None
-        earlier: Any = (*last.earlier, (last.before, last.command))[-self._kept :] if unbroken else ()
-        context = copied_numbers(context) if self._reads_context else None
-        self._next = Move(first, before, command, reward, bool(ended), context, last.context, earlier)
-        return self._next
+        last, command = self.last, None if action is None else np.array(action)
+        unbroken = self.kept > 0 and before is not None and last.before is not None
+        earlier: Any = (*last.earlier, (last.before, last.command))[-self.kept :] if unbroken else ()
+        context = copied_numbers(context) if self.reads_context else None
+        return Move(first, before, command, reward, bool(ended), context, last.context, earlier)
 
-    def fresh(self, clues: list[Clue], shift: Floats) -> list[Clue]:
-        """The clues that say something new. Topics are judged under this one shift, which must never change."""
-        kept, self._new = [], []
+    def sifted(self, move: Move, clues: list[Clue], shift: Floats) -> tuple[Trail, list[Clue]]:
+        """The trail after this move, and the clues that are new. Topics are judged under one unchanging shift."""
+        new, topics = [], list(self.topics)
         for clue in clues:
-            index, topic = clue.reading.anchor, None
-            if clue.move and math.isfinite(sum(clue.observation.tolist())):
-                step = Step(clue.family, shift[None], clue.observation, clue.resolution, clue.move)
-                topic = self._evidence[index]._topic(step)
-            if topic is None or clue.move is None:
-                kept.append(clue)
-            elif topic and topic not in self._topics[index]:
-                kept.append(replace(clue, move=clue.move._replace(counted=len(self._topics[index]))))
-                self._new.append((index, topic))
-        self.repeats = len(kept) < len(clues)
-        return kept
-
-    def advance(self) -> None:
-        self._last = self._next
-        for index, topic in self._new:
-            self._topics[index].add(topic)
+            topic, index = None, clue.reading.anchor
+            if isinstance(clue.source, Evidence) and math.isfinite(sum(clue.observation.tolist())):
+                topic = clue.source._topic(Step(clue.family, shift[None], clue.observation, clue.resolution, move))
+            if topic is None:
+                new.append(clue)
+            elif topic and topic not in topics[index].newer and topic not in topics[index].older:
+                new.append(replace(clue, move=move._replace(counted=topics[index].total)))
+                topics[index] = topics[index].added(topic)
+        return Trail(move, tuple(topics), self.kept, self.reads_context, len(new) < len(clues)), new
 
     def saved(self) -> dict[str, Any]:
-        return {"last": self._last.saved(), "topics": [sorted(map(list, topics)) for topics in self._topics]}
+        topics = [[one.total, sorted(map(list, one.newer)), sorted(map(list, one.older))] for one in self.topics]
+        return {"last": self.last.saved(), "topics": topics}
 
-    @staticmethod
-    def restored(saved: dict[str, Any] | None, evidence: Sequence[Evidence], dimension: int) -> Trail:
-        trail = Trail(evidence)
-        if saved is not None:
-            trail._last = last = Move.restored(saved["last"])
-            points = [last.before, *(seen for seen, _ in last.earlier)]
-            if any(point is not None and point.shape != (dimension,) for point in points):
-                raise ValueError("its recent observations have another size")
-            for topics, listed in zip(trail._topics, saved["topics"], strict=True):
-                topics.update(tuple(map(int, topic)) for topic in listed)
-        return trail
+    def restored(self, saved: dict[str, Any], dimension: int) -> Trail:
+        last = Move.restored(saved["last"])
+        points = [last.before, *(seen for seen, _ in last.earlier)]
+        sized = all(point is None or point.shape == (dimension,) for point in points)
+        if not sized or len(saved["topics"]) != len(self.topics):
+            raise ValueError("its trail has another size")
+        topics = tuple(
+            _Topics(
+                whole_number(count, "A count of topics", 0), frozenset(map(tuple, newer)), frozenset(map(tuple, older))
+            )
+            for count, newer, older in saved["topics"]
+        )
+        return self._replace(last=last, topics=topics, repeats=False)
 
 
 def spread(family: Shifts) -> Floats:

@@ -100,6 +100,7 @@ class AliasedLocalizer(Localizer):
         action: object = None,
         reward: float | None = None,
         ended: bool = False,
+        context: object = None,
     ) -> Floats:
         """As `Localizer.step`. After an episode's first step it needs the `action`; the `reward` is not used."""
         before, taken = self._standing, None

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri
 
-from leadline.core.arrays import Floats
+from leadline.core.arrays import Bools, Floats
 from leadline.frames.beliefs.base import Belief, Ellipsoid, Standards, picked
 from leadline.frames.evidence import Clue
 from leadline.frames.shifts import ContinuousOffsets, wrapped
@@ -16,6 +16,7 @@ from leadline.frames.transforms import named
 _CORE, _HOLLOW = 0.2, 0.05  # A cloud is hollow if the part that holds 20% of a normal's weight holds under 5% of its.
 _APART = 4.5  # The halves of a normal cloud are 2.6 of their own deviations apart, and those of a uniform one 3.5.
 _SAMPLE, _NEIGHBOURS = 512, 0.03
+_BEYOND = 1.1  # The corner of a plateau lies a little past the last point on it.
 _KEEP = 1 / 3  # The held side of a cut is kept while it has this share of the weight.
 
 
@@ -36,7 +37,7 @@ class Cloud(Belief):
         held: Floats,
     ) -> None:
         self.family, self.standards, self._blur = family, standards, np.diag(blur)
-        heavy = weights > 1e-9 / len(weights)
+        self._heavy = heavy = weights > 1e-9 / len(weights)
         self._weights = weights[heavy] / weights[heavy].sum()
         self._points = unrolled(family, points.compress(heavy, axis=0), self._weights)
         self._mode, self._gap = self._find_mode(held)
@@ -79,6 +80,10 @@ class Cloud(Belief):
         near = lengths - 2 * sample[few] @ sample.T <= 0.75**2 * chdtri(size, 1 - _NEIGHBOURS) - lengths[few, None]
         return bool(np.sort(near.sum(axis=1))[8] > _NEIGHBOURS * _SAMPLE + 1)
 
+    def _tied(self) -> Bools:
+        """Which of the points the region must hold, whatever their weight."""
+        return np.zeros(len(self._points), dtype=np.bool_)
+
     @cached_property
     def region(self) -> Ellipsoid:
         """The covariance's ellipsoid, scaled to hold 1 − δ of the weight, and widened by a cell's diagonal."""
@@ -88,6 +93,7 @@ class Cloud(Belief):
         order = distance.argsort()
         sums = np.cumsum(self._weights[order])
         scale = distance[order[np.searchsorted(sums, (1 - self.standards.delta) * sums[-1])]]
+        scale = max(scale, _BEYOND * distance[self._tied()].max(initial=0))
         shape = scale * covariance + 12 * len(mean) * self._blur
         return Ellipsoid(self.family.normalized(mean), shape, self.family.period)
 

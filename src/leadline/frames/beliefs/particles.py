@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from leadline.core.arrays import Floats
+from leadline.core.arrays import Bools, Floats
 from leadline.frames.beliefs.archive import Archive
 from leadline.frames.beliefs.base import (
     MISFIT,
+    TIE,
     ClueReader,
     Standards,
     normalized,
@@ -73,7 +74,8 @@ class Particles(Cloud):
         peak = clue.peak
         if peak is None:  # The best fit anywhere in the family stands in for a perfect one.
             peak = max(score.max(), clue.score(self.family.sample(rng, len(points))).max())
-        if clue.move and is_flat(score, log_weights) and score[log_weights.argmax()] > peak - MISFIT:
+        flat = clue.move and (self.history or self.archive) and is_flat(score, log_weights)
+        if flat and score[log_weights.argmax()] > peak - MISFIT:
             same = self._unmoved()
             same.evidence, same.history = evidence + score, (*self.history, clue)
             return same._shortened(rng)
@@ -104,6 +106,12 @@ class Particles(Cloud):
             self.history = tuple(clue for clue in self.history if not clue.move)
             self.evidence = self._replayed(self.points)
         return self
+
+    def _tied(self) -> Bools:
+        """Walls leave a plateau of shifts that fit equally well. If the robot touches them, the truth is a corner."""
+        walls = self.family.bounded and (self.archive is not None or any(clue.move for clue in self.history))
+        evidence = self.evidence[self._heavy]
+        return (evidence >= evidence.max() - TIE) & walls  # type: ignore[no-any-return]
 
     def _replayed(self, points: Floats) -> Floats:
         older = self.archive.score(points) if self.archive else np.zeros(len(points))

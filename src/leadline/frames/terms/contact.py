@@ -19,7 +19,7 @@ from leadline.frames.terms import motion
 from leadline.frames.terms.checks import check_function
 from leadline.frames.terms.motion import Motion, distinct_windows
 from leadline.frames.terms.offline import windows
-from leadline.frames.terms.space import FreeSpace
+from leadline.frames.terms.space import FreeSpace, positions
 from leadline.frames.trail import place
 
 _SIDEWAYS = 0.3  # A unit push with this much along an axis may come from a wall across that axis.
@@ -70,7 +70,7 @@ class Contact(Evidence):
         return contact
 
     def _directions(self, step: Step) -> Floats:
-        size = step.family.dimension
+        size = getattr(step.family, "space", step.family.dimension)
         given = None if step.previous is None else self.push(step)
         try:
             pushes = np.zeros((1, size)) if given is None else np.array(given, dtype=np.float64, ndmin=2)
@@ -94,7 +94,7 @@ class Contact(Evidence):
         period, first = step.family.period, getattr(step.family, "_first", 0.0)
         for probe in probes:
             for share in (0.5, 1.0):  # The nearer one finds a thin wall.
-                points = in_period(step.states - share * self._reach * probe, period, first)
+                points = in_period(positions(step) - share * self._reach * probe, period, first)
                 near |= ~self._space._holds(points)
         return np.where(near | ~directions.any(axis=1), 0.0, self._penalty)
 

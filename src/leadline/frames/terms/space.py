@@ -49,4 +49,9 @@ class FreeSpace(Evidence):
         return self._cells.take(flat)
 
     def log_likelihood(self, step: Step) -> Bools:
-        return self._holds(step.states)
+        return self._holds(positions(step))
+
+
+def positions(step: Step) -> Floats:
+    """The states, without the heading that a frame which turns may carry."""
+    return step.states[:, : getattr(step.family, "space", None)]
