@@ -117,7 +117,7 @@ def _episode(localizer: AliasedLocalizer, plain: Deployment, rng: np.random.Gene
             if not oracle:
                 seen, read = sensor.see(state, first=clock == 0)
                 localizer.step(seen, read, action=action)
-                believed, readings = localizer._trail[0], readings + len(read) * bool(np.isnan(time))
+                believed, readings = localizer._guesses[0], readings + len(read) * bool(np.isnan(time))
                 if localizer.status == "locked":
                     time, false = np.fmin(time, clock), false or (localizer.estimate != sensor.frame.shift).any()
             action = picked(plain.policy[believed], own.random())

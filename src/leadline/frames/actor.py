@@ -53,7 +53,7 @@ class Actor:
         idle: Any,
     ) -> None:
         self.rule = acting.suited(acting.parse_rule(spec), family, anchors, bool(evidence))
-        self._family, self._guide, kind = family, None, self.rule.kind
+        self.spec, self._family, self._guide, kind = spec, family, None, self.rule.kind
         if kind in (acting.LOWEST, acting.SEEK, acting.SAFEST) and not isinstance(family, FiniteShifts):
             raise InputError(f"The rule {spec!r} needs a finite set of shifts.", "Use auto, best, resample or a gate.")
         if world is not None and not hasattr(world, "_guide"):

@@ -16,7 +16,6 @@ from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 from leadline.core.progress import progress_bar
 from leadline.core.schema import known
-from leadline.frames import acting
 from leadline.frames.localizer import Localizer
 from leadline.frames.shifts import FiniteShifts, is_whole
 from leadline.gym.episodes import Env, Policy, play, realigned_record, visit_of
@@ -111,7 +110,7 @@ def audit(
             states=None,
             shifts=shifts,
             evidence=_evidence_names(own),
-            acting=_rule_name(own._actor.rule),
+            acting=own._actor.spec,
             horizon=horizon,
             method="sampled",
             minimax_error=None,
@@ -175,10 +174,3 @@ def _evidence_names(localizer: Localizer) -> tuple[str, ...]:
         else:
             names.append(type(source).__name__)
     return tuple(names)
-
-
-def _rule_name(rule: acting.Rule) -> str:
-    """The text that gives this rule."""
-    names = ["auto", "lowest", "best", "seek", f"resample:{max(rule.steps, 1)}", f"prelude:{rule.steps}"]
-    names += [f"gate:{fallback}:{rule.threshold or 1}" for fallback in ("safest", "ask", "abstain")]
-    return next(name for name in names if acting.parse_rule(name) == rule)
