@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv-peers
 
-.PHONY: demo test check install bench bench-windows bench-frames bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan lock
+.PHONY: demo test check install bench bench-windows bench-frames bench-align bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan lock
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -20,7 +20,7 @@ check: $(READY)
 
 install: $(READY)
 
-bench: bench-frames bench-audit bench-latent bench-windows
+bench: bench-frames bench-align bench-audit bench-latent bench-windows
 
 bench-windows: $(READY) $(PEERS)/.ready
 	$(BIN)/python benchmarks/window_speed.py --peer-python $(PEERS)/bin/python
@@ -28,6 +28,10 @@ bench-windows: $(READY) $(PEERS)/.ready
 bench-frames: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --group bench
 	$(BIN)/python benchmarks/frames_speed.py
+
+bench-align: $(READY)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --group bench
+	$(BIN)/python benchmarks/align_speed.py
 
 bench-latent: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --group bench

@@ -34,12 +34,15 @@ if TYPE_CHECKING:
     from leadline.frames.readings import Candidates, Reading
     from leadline.frames.shifts import ContinuousOffsets, Offsets
     from leadline.logs.log import Log, read_log
+    from leadline.replay.align import align
+    from leadline.replay.results import Alignment
     from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
     from leadline.worlds.world import World
 
 __version__ = "0.1.0"
 __all__ = [
+    "Alignment",
     "Anchor",
     "Audit",
     "Candidates",
@@ -68,6 +71,7 @@ __all__ = [
     "Transition",
     "Truth",
     "World",
+    "align",
     "audit",
     "evaluate",
     "learn",
@@ -102,6 +106,8 @@ _HOMES = {
     "frames.readings": ("Candidates", "Reading"),
     "frames.shifts": ("ContinuousOffsets", "Offsets"),
     "logs.log": ("Log", "read_log"),
+    "replay.align": ("align",),
+    "replay.results": ("Alignment",),
     "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),
     "worlds.world": ("World",),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from leadline import __version__
+from leadline.cli.align import align
 from leadline.cli.audit import audit
 from leadline.cli.demo import demo
 from leadline.cli.evaluate import evaluate
@@ -27,6 +28,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
+app.command(align)
 app.command(audit)
 app.command(demo)
 app.command(evaluate)

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,16 +21,20 @@ from leadline.tables.table import Source, Table
 
 _FORMULA = r"^([=+@\t\r]|-.*[^\d.])"
 _IN_MEMORY = "Input"
+TextReader = Callable[[bytes, str], Table]
 
 
-def read_table(source: object, decimal: str | None = None) -> Table:
-    """Read a path, a list of paths (joined in that order), any DataFrame, or a dict of arrays."""
+def read_table(source: object, decimal: str | None = None, *, text: TextReader = read_delimited) -> Table:
+    """Read a path, a list of paths (joined in that order), any DataFrame, or a dict of arrays.
+
+    `text` makes the table from a text file's content and name.
+    """
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal cannot be {decimal!r}.", "Give '.' or ','.")
     if isinstance(source, str | os.PathLike):
-        table = _read_file(Path(source))
+        table = _read_file(Path(source), text)
     elif isinstance(source, list | tuple) and source and all(isinstance(one, str | os.PathLike) for one in source):
-        table = _joined([_read_file(path) for path in _distinct([Path(one) for one in source])])
+        table = _joined([_read_file(path, text) for path in _distinct([Path(one) for one in source])])
     elif isinstance(source, Mapping):
         table = _from_arrays(source)
     else:
@@ -71,7 +75,7 @@ def _distinct(paths: list[Path]) -> list[Path]:
     return paths
 
 
-def _read_file(path: Path) -> Table:
+def _read_file(path: Path, text: TextReader) -> Table:
     data = read_bytes(path.expanduser())
     try:
         if data.startswith(b"\x1f\x8b"):
@@ -83,7 +87,7 @@ def _read_file(path: Path) -> Table:
         raise InputError(f"{path} is damaged: {error}.", "Copy or export the file again.") from error
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or an archive.", "Save the table as CSV or Parquet.")
-    return read_delimited(data, str(path))
+    return text(data, str(path))
 
 
 def _joined(tables: list[Table]) -> Table:

@@ -1,0 +1,83 @@
+"""`leadline align`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import leadline as ll
+from leadline.cli.output import JsonFlag, print_json, print_text, working
+from leadline.report.text import safe
+
+
+def align(
+    poses: Path,
+    /,
+    *,
+    fixes: Path | None = None,
+    ranges: Path | None = None,
+    beacons: Path | None = None,
+    noise: float | None = None,
+    shift: Literal["offset", "rigid", "similarity", "affine"],
+    drift: Literal["none", "auto"] = "auto",
+    smooth: Annotated[bool, Parameter(show_default=False)] = False,
+    time_offset: float = 0.0,
+    truth: Path | None = None,
+    score_from: float = 0.0,
+    decimal: str | None = None,
+    report: Path | None = None,
+    out: Path,
+    json: JsonFlag = False,
+) -> None:
+    """Replay a recorded trajectory with sparse fixes or ranges, and write it in their frame, with its uncertainty.
+
+    Example: `leadline align odometry.csv --fixes gps.csv --noise 0.5 --shift rigid --out path.csv`
+
+    Args:
+        poses: A table with time, x, y, and perhaps z, and yaw or qx, qy, qz, qw. Or TUM text.
+        fixes: Measured positions: time, x, y, and perhaps z. Or TUM text.
+        ranges: Instead of fixes, measured distances: time, beacon, range.
+        beacons: For ranges, where the beacons are: beacon, x, y, and perhaps z.
+        noise: A reading's standard deviation on each axis. A column sd overrides it row by row.
+        shift: How the frames differ. rigid adds a rotation to the offset, similarity a scale, affine any stretch.
+        drift: auto lets the shift wander as far as the readings show; none holds it constant.
+        smooth: Correct each pose from the whole log, and not only from the readings up to its time.
+        time_offset: Seconds to add to the readings' times, to put them on the poses' clock.
+        truth: True positions to score against, on the poses' clock.
+        score_from: Score only from so many seconds after the first pose.
+        decimal: The files' decimal mark, where they do not show it.
+        report: An .html file to write: one self-contained page with the path before and after.
+        out: The .csv or .parquet file to write, with a row for each pose.
+    """
+    from leadline.replay.columns import files_of
+    from leadline.replay.results import check_output
+
+    inputs = files_of(poses, fixes, ranges, beacons, truth)
+    check_output(out.expanduser(), inputs)
+    if report is not None:
+        from leadline.report.page import check_page_path
+
+        check_page_path(report.expanduser(), inputs)
+    with working("Aligning"):
+        result = ll.align(
+            poses,
+            fixes=fixes,
+            ranges=ranges,
+            beacons=beacons,
+            noise=noise,
+            shift=shift,
+            drift=drift,
+            smooth=smooth,
+            time_offset=time_offset,
+            truth=truth,
+            score_from=score_from,
+            decimal=decimal,
+        )
+        result.save(out)
+        if report is not None:
+            result.save_report(report)
+    if json:
+        print_json(result.to_dict())
+    else:
+        wrote = f"Wrote the path to {out}" + ("." if report is None else f", and the report to {report}.")
+        print_text(f"{result}\n\n{safe(wrote)}")

@@ -1,0 +1,165 @@
+"""`align`: from a recorded trajectory and sparse readings to the path in the readings' frame."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+import polars as pl
+
+from leadline.core.checks import real_number
+from leadline.core.errors import InputError
+from leadline.core.findings import Finding, gravest_first
+from leadline.replay.clocks import choose
+from leadline.replay.columns import AXES, LARGEST, files_of, opened
+from leadline.replay.inputs import LEAST_NOISE, Poses, Readings, read_fixes, read_poses, read_ranges
+from leadline.replay.recording import Recording, ShiftKind, Track
+from leadline.replay.results import Alignment, Drawing, correction
+from leadline.replay.scoring import radius, score, truth_at
+from leadline.replay.tracking import track
+
+
+def align(
+    poses: object,
+    *,
+    fixes: object = None,
+    ranges: object = None,
+    beacons: object = None,
+    noise: float | None = None,
+    shift: ShiftKind,
+    drift: Literal["none", "auto"] = "auto",
+    smooth: bool = False,
+    time_offset: float = 0.0,
+    truth: object = None,
+    score_from: float = 0.0,
+    decimal: str | None = None,
+) -> Alignment:
+    """Replay a recorded trajectory with sparse fixes or ranges, and correct its frame.
+
+    Each table is a path (CSV, Parquet or TUM text), a DataFrame or a dict of arrays.
+
+    Args:
+        poses: Columns time, x, y, and perhaps z, and yaw (radians) or qx, qy, qz, qw.
+        fixes: Measured positions: time, x, y, and perhaps z.
+        ranges: Instead of fixes: time, beacon, range. `beacons` then has beacon, x, y, and perhaps z.
+        noise: A reading's standard deviation on each axis. A column `sd` overrides it row by row.
+        shift: How the poses' frame differs from the readings': offset, rigid, similarity or affine.
+        drift: auto lets the shift wander as far as the readings show; none holds it constant.
+        smooth: Correct each pose from the whole log, and not only from the readings up to its time.
+        time_offset: Seconds to add to the readings' times.
+        truth: True positions to score against, on the poses' clock. They never change the path.
+        score_from: Score only from so many seconds after the first pose.
+        decimal: The files' decimal mark, where they do not show it.
+    """
+    _one_of(shift, "--shift", get_args(ShiftKind))
+    _one_of(drift, "--drift", ("none", "auto"))
+    offset, start = real_number(time_offset, "--time-offset"), real_number(score_from, "--score-from", least=0)
+    if start and truth is None:
+        raise InputError("--score-from needs a truth to score against.", "Give --truth, or leave it out.")
+    readings = read_readings(fixes, ranges, beacons, noise, decimal)
+    path = read_poses(opened(poses, "poses", decimal))
+    recording, findings = recorded(path, readings, offset, smooth=smooth)
+    elapsed, true_path, scored = path.times - path.times[0], None, None
+    if truth is not None:
+        if start > elapsed[-1]:
+            cause = f"--score-from {start:g} is after the last pose, which comes {elapsed[-1]:g} after the first."
+            raise InputError(cause, "Count the seconds from the first pose.")
+        same = truth is fixes or _same_files(files_of(truth), files_of(fixes))
+        true_path, notes = truth_at(path, opened(truth, "truth", decimal), offset, is_fixes=same)
+        if true_path.shape[1] < recording.space:
+            message = "The truth has no z, so the score is for x and y alone."
+            notes.append(Finding("spare-z", "note", message, "Give the truth a z to score all three."))
+        true_path, findings = true_path[:, : recording.space], findings + notes
+    result = track(recording, shift, drift=drift, smooth=smooth)
+    if true_path is not None:
+        scored, notes = score(path, result, true_path, start)
+        findings += notes
+    before, after = (rows[:, : recording.space] for rows in (recording.poses, result.poses))
+    places = recording.values if recording.beacons is None else recording.beacons
+    return Alignment(
+        path=_path_table(path, result, recording.space),
+        shift=correction(shift, result),
+        undetermined=result.undetermined,
+        drift=drift,
+        smooth=bool(smooth),
+        readings=len(recording.at),
+        outliers=result.outliers,
+        range_scale=result.range_scale,
+        score=scored,
+        findings=gravest_first([*result.findings, *path.findings, *readings.findings, *findings]),
+        _ranged=recording.beacons is not None,
+        _times=path.as_given,
+        _drawing=Drawing(path.name, elapsed, before, after, radius(result.covariances), true_path, places, start),
+        _inputs=files_of(poses, fixes, ranges, beacons, truth),
+    )
+
+
+def read_readings(
+    fixes: object, ranges: object, beacons: object, noise: float | None, decimal: str | None = None
+) -> Readings:
+    """The fixes, or the ranges with their beacons."""
+    if noise is not None:
+        hint = "Even exact readings need a small one, for the poses' own jitter."
+        noise = real_number(noise, "--noise", least=LEAST_NOISE, most=LARGEST, hint=hint)
+    if fixes is not None and ranges is None and beacons is None:
+        return read_fixes(opened(fixes, "fixes", decimal), noise)
+    if fixes is None and ranges is not None and beacons is not None:
+        return read_ranges(opened(ranges, "ranges", decimal), opened(beacons, "beacons", decimal), noise)
+    sources = {"--fixes": fixes, "--ranges": ranges, "--beacons": beacons}
+    given = " and ".join(flag for flag, source in sources.items() if source is not None)
+    cause = f"Cannot align with {given}." if given else "There are no readings to align the poses with."
+    raise InputError(cause, "Give either --fixes, or both --ranges and --beacons.")
+
+
+def recorded(poses: Poses, readings: Readings, offset: float, *, smooth: bool) -> tuple[Recording, list[Finding]]:
+    """The arrays that the filter takes, and what was left out of them."""
+    space, notes = _space(poses, readings)
+    used, at, findings = choose(poses, readings, offset, smooth=smooth)
+    states = np.hstack([poses.positions[:, :space], poses.headings.for_space(space)])
+    ranged = () if readings.beacons is None else (readings.beacons[:, :space], readings.source[used])
+    return Recording(space, states, at, readings.values[used, :space], readings.noise[used], *ranged), findings + notes
+
+
+def _space(poses: Poses, readings: Readings) -> tuple[int, list[Finding]]:
+    """3 if both sides have a z that says something."""
+    ours, theirs = poses.positions[:, 2:], readings.places[:, 2:]
+    kind = "fixes" if readings.beacons is None else "beacons"
+    if not ours.size and not theirs.size:
+        return 2, []
+    if ours.size and theirs.size:
+        if np.ptp(np.vstack([ours, theirs])):
+            return 3, []
+        message = f"The poses and the {kind} have one z throughout, so they were aligned in x and y."
+        return 2, [Finding("spare-z", "note", message, "None, if the run is on one level.")]
+    if ours.size:
+        message = f"The {kind} have no z, so x and y were aligned, and the poses' z is copied as it was."
+        remedy = f"That is right if z points up in both frames. A camera's z points forward: then give the {kind} a z."
+    else:
+        message = f"The poses have no z, so that of the {kind} was ignored."
+        remedy = "Give the poses a z to align in 3-D."
+    slanted = readings.beacons is not None and bool(theirs.any())
+    message += " A range to a beacon above or below the robot then reads too long." * slanted
+    return 2, [Finding("spare-z", "warning" if slanted else "note", message, remedy)]
+
+
+def _path_table(poses: Poses, result: Track, space: int) -> pl.DataFrame:
+    """The corrected poses, back in the order of their table."""
+    places = np.hstack([result.poses[:, :space], poses.positions[:, space:]])
+    radii = radius(result.covariances)
+    spread = np.where(np.isnan(radii)[:, None, None], np.nan, result.covariances)
+    columns = dict(zip(AXES, places.T, strict=False)) | poses.headings.restored(result.poses[:, space:])
+    columns |= {f"sd_{AXES[axis]}": np.sqrt(np.maximum(spread[:, axis, axis], 0)) for axis in range(space)}
+    columns |= {f"cov_{AXES[a]}{AXES[b]}": spread[:, a, b] for a, b in combinations(range(space), 2)}
+    rows = np.argsort(poses.order)
+    ordered = {name: values[rows] for name, values in (columns | {"radius_95": radii}).items()}
+    return pl.DataFrame({"time": poses.parsed, **ordered}, nan_to_null=True)
+
+
+def _one_of(value: object, flag: str, allowed: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"{flag} cannot be {value!r}.", f"Give one of {', '.join(allowed)}.")
+
+
+def _same_files(these: Sequence[Path], those: Sequence[Path]) -> bool:
+    return bool(these) and [path.resolve() for path in these] == [path.resolve() for path in those]

@@ -1,0 +1,153 @@
+"""What `align` returns."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leadline.core.arrays import Floats
+from leadline.core.errors import InputError
+from leadline.core.files import refuse_overwrite
+from leadline.core.findings import Finding
+from leadline.core.schema import json_object
+from leadline.replay.recording import ShiftKind, Track
+from leadline.replay.scoring import Score
+from leadline.tables.sources import check_table_name, write_table
+
+
+@dataclass(frozen=True)
+class Correction:
+    """From the poses' frame to the readings': true position = `matrix` @ recorded position + `offset`.
+
+    Attributes:
+        scale: The factor on lengths; for an affine shift, its geometric mean over the axes.
+        rotation_degrees: Counterclockwise, and in 3-D about `rotation_axis`. For an affine shift, that of the nearest
+            rotation, or None if it mirrors. Scale and rotation are None too while the readings leave them open.
+    """
+
+    kind: ShiftKind
+    scale: float | None
+    rotation_degrees: float | None
+    rotation_axis: tuple[float, ...] | None
+    offset: tuple[float, ...]
+    matrix: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """What the report shows, in time order. `places` are the fixes that were used, or the beacons."""
+
+    name: str
+    elapsed: Floats
+    before: Floats
+    after: Floats
+    radius: Floats
+    truth: Floats | None
+    places: Floats
+    score_from: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Alignment:
+    """A recorded trajectory in the frame of its fixes or beacons. Print it to read it.
+
+    Attributes:
+        path: A row for each pose, in the order given: time, position, heading and uncertainty (null while unknown).
+        shift: The correction at the last pose. `undetermined` names the parts of it that the readings leave open.
+        readings: How many were used. `outliers` of them did not fit.
+        range_scale: What ranges read for each unit of true distance; None for fixes.
+        score: With a truth: `rmse`, `rmse_before` and `coverage`, and how many poses they rest on.
+    """
+
+    path: pl.DataFrame
+    shift: Correction
+    undetermined: tuple[str, ...]
+    drift: str
+    smooth: bool
+    readings: int
+    outliers: int
+    range_scale: float | None
+    score: Score | None
+    findings: tuple[Finding, ...]
+    _ranged: bool
+    _times: pl.Series
+    _drawing: Drawing
+    _inputs: tuple[Path, ...]
+
+    @property
+    def rmse(self) -> float | None:
+        """The root mean square distance from the truth."""
+        return None if self.score is None else self.score.rmse
+
+    @property
+    def coverage(self) -> float | None:
+        """The share of the 95% regions that hold the truth."""
+        return None if self.score is None else self.score.coverage
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the path as CSV or Parquet."""
+        target = Path(path).expanduser()
+        check_output(target, self._inputs)
+        write_table(self.path.with_columns(time=self._times) if target.suffix.lower() == ".csv" else self.path, target)
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page, with the path before and after."""
+        from leadline.report.alignment_page import save_alignment
+
+        save_alignment(self, Path(path).expanduser())
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `leadline align --json` prints."""
+        names = ("undetermined", "drift", "smooth", "readings", "outliers", "range_scale")
+        body = {"poses": self.path.height, "shift": asdict(self.shift)} | {name: getattr(self, name) for name in names}
+        if self.score is not None:
+            figures = asdict(self.score)
+            left_out = {name: figures.pop(name) for name in ("early", "without_truth", "unknown")}
+            body |= figures | {"unscored": left_out}
+        return json_object(body, self.findings)
+
+    def __repr__(self) -> str:
+        from leadline.report.alignment import alignment_text
+
+        return alignment_text(self)
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a name that the path should not or cannot be written to. This is quick, so call it before long work."""
+    try:
+        refuse_overwrite(path, inputs)
+        has_folder = path.resolve().parent.is_dir()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.", "Choose another name for the output.") from error
+    check_table_name(path)
+    if not has_folder:
+        raise InputError(f"Cannot write {path}.", "Name a file in a folder that exists.")
+
+
+def correction(kind: ShiftKind, track: Track) -> Correction:
+    """The final shift, taken apart."""
+    open_parts = " ".join(track.undetermined)
+    scale = degrees = axis = None
+    if np.isfinite(track.matrix).all() and not (kind == "affine" and open_parts):
+        left, stretches, right = np.linalg.svd(track.matrix)
+        if "scale" not in open_parts:
+            scale = 1.0 if kind in ("offset", "rigid") else float(stretches.prod() ** (1 / len(stretches)))
+        if "rotation" not in open_parts and np.linalg.det(track.matrix) > 0:
+            degrees, axis = _turn(left @ right)
+    return Correction(
+        kind, scale, degrees, axis, tuple(track.offset.tolist()), tuple(map(tuple, track.matrix.tolist()))
+    )
+
+
+def _turn(rotation: Floats) -> tuple[float, tuple[float, ...] | None]:
+    if len(rotation) == 2:
+        return float(np.degrees(np.arctan2(rotation[1, 0], rotation[0, 0]))), None
+    from scipy.spatial.transform import Rotation
+
+    vector = Rotation.from_matrix(rotation).as_rotvec(degrees=True)
+    degrees = float(np.linalg.norm(vector))
+    return degrees, tuple((vector / degrees).tolist()) if degrees else None

@@ -1,0 +1,92 @@
+"""How far a corrected path is from the truth, and whether its uncertainty allowed for that."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leadline.core.arrays import Floats
+from leadline.core.errors import InputError
+from leadline.core.findings import Finding
+from leadline.core.words import counted
+from leadline.replay.clocks import locate, spans
+from leadline.replay.columns import positions, seconds, without_empty
+from leadline.replay.inputs import Poses
+from leadline.replay.recording import Track
+from leadline.tables.table import Table
+
+_SQUARED_RADIUS = {2: 5.991464547107979, 3: 7.814727903251179}  # The 95% points of chi-squared.
+_LOW_COVERAGE = 0.8
+
+
+@dataclass(frozen=True)
+class Score:
+    """Errors over the `scored` poses. The others are `early`, else `without_truth`, else of `unknown` uncertainty."""
+
+    rmse: float | None
+    rmse_before: float | None
+    coverage: float | None
+    scored: int
+    early: int
+    without_truth: int
+    unknown: int
+
+
+def truth_at(poses: Poses, table: Table, offset: float, *, is_fixes: bool) -> tuple[Floats, list[Finding]]:
+    """The true position at each pose, or NaN. Truth is on the poses' clock, unless it is plainly on the readings'."""
+    table = without_empty(table, "x", "y")
+    clock, moment = np.unique(seconds(table), return_inverse=True)
+    path = np.column_stack([np.bincount(moment, axis) / np.bincount(moment) for axis in positions(table).T])
+    moved = is_fixes or bool(locate(poses.times, clock).outside.all())
+    place = locate(poses.times, clock, -offset * moved)
+    if (unknown := place.outside | place.in_gap).all():
+        cause = f"The truth covers none of the poses: {spans(poses, table.name, clock)}."
+        raise InputError(cause, "Give the truth of this run, with times on the poses' clock.")
+    truth = np.column_stack([np.interp(place.at, np.arange(len(clock)), axis) for axis in path.T])
+    truth[unknown] = np.nan
+    findings = list(table.findings)
+    if offset:
+        message = (
+            "--time-offset was added to the truth's times too, since they are on the readings' clock."
+            if moved
+            else "--time-offset was not added to the truth's times: they are taken to be on the poses' clock."
+        )
+        findings.append(Finding("truth-clock", "note", message, "If that is wrong, correct the truth's time column."))
+    if is_fixes:
+        message = "The truth is also the fixes, so the error is what the fit leaves, and coverage is not a fair test."
+        findings.append(Finding("truth-is-fixes", "note", message, "To test the accuracy, keep some truth back."))
+    return truth, findings
+
+
+def radius(covariances: Floats) -> Floats:
+    """The longest half-axis of each 95% region, or NaN while it is unknown."""
+    known = np.isfinite(covariances).all(axis=(1, 2))
+    largest = np.full(len(covariances), np.nan)
+    largest[known] = np.maximum(np.linalg.eigvalsh(covariances[known])[:, -1], 0)
+    return np.asarray(np.sqrt(_SQUARED_RADIUS[covariances.shape[1]] * largest))
+
+
+def score(poses: Poses, track: Track, truth: Floats, start: float) -> tuple[Score, list[Finding]]:
+    """Score on the axes that `truth` has, from `start` after the first pose."""
+    axes = truth.shape[1]
+    early = np.arange(len(truth)) < np.ceil(locate(poses.times[:1], poses.times, start).at)
+    has_truth = ~early & np.isfinite(truth[:, 0])
+    rows = has_truth & np.isfinite(track.covariances).all(axis=(1, 2))
+    counts = [int(mask.sum()) for mask in (rows, early, ~early & ~has_truth, has_truth & ~rows)]
+    if not rows.any():
+        message = "No pose could be scored: none has both a true position and a known uncertainty."
+        remedy = "Give more readings, a simpler --shift, or an earlier --score-from."
+        return Score(None, None, None, *counts), [Finding("nothing-scored", "warning", message, remedy)]
+    after, before = (path[rows, :axes] - truth[rows] for path in (track.poses, poses.positions))
+    variances, directions = np.linalg.eigh(track.covariances[rows, :axes, :axes])
+    squared = (np.einsum("ni,nij->nj", after, directions) ** 2 / np.maximum(variances, 1e-30)).sum(axis=1)
+    coverage = float(np.mean(squared <= _SQUARED_RADIUS[axes]))
+    findings = []
+    if coverage < _LOW_COVERAGE:
+        message = f"The 95% regions hold the truth at only {coverage:.0%} of {counted(counts[0], 'scored pose')}."
+        remedy = "Do not rely on the uncertainty. Check --noise, --drift and the clocks, and the truth's own error."
+        findings.append(Finding("low-coverage", "warning", message, remedy))
+    return Score(_rms(after), _rms(before), coverage, *counts), findings
+
+
+def _rms(errors: Floats) -> float:
+    return float(np.sqrt((errors**2).sum(axis=1).mean()))

@@ -1,0 +1,60 @@
+"""Text as robotics tools write it: `#` comments, spaces between the cells, and often no header."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from leadline.core.arrays import first_true
+from leadline.core.errors import InputError
+from leadline.core.words import counted
+from leadline.tables.delimited import read_delimited
+from leadline.tables.sniff import SAMPLE_BYTES, as_utf8
+from leadline.tables.table import Source, Table
+
+TUM_COLUMNS = ("time", "x", "y", "z", "qx", "qy", "qz", "qw")
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_CELL = r"[^\s,]+"
+_SHOWN_LINES = 200
+
+
+def read_text(data: bytes, name: str) -> Table:
+    """TUM text, or a table with spaces between its cells, or else any delimited table."""
+    data = as_utf8(data, name)
+    lines = [line.strip() for line in data[:SAMPLE_BYTES].decode(errors="ignore").split("\n")[:_SHOWN_LINES]]
+    filled = [at for at, line in enumerate(lines) if line and not line.startswith("#")]
+    if not filled:
+        return read_delimited(data, name)
+    first, cells = filled[0], re.findall(_CELL, lines[filled[0]])
+    if len(cells) > 2 and all(map(_NUMBER.fullmatch, cells)):
+        return _table(data, name, _names(lines[:first], len(cells), name), first)
+    if len(cells) > 2 and not any(re.search(r"[,;|\t]", lines[at]) for at in filled):
+        return _table(data, name, cells, first + 1)
+    return read_delimited(data, name)
+
+
+def _names(comments: list[str], width: int, name: str) -> list[str]:
+    """Those in the last comment, if it is a header; else TUM's."""
+    words = re.findall(_CELL, next(filter(None, reversed(comments)), "").lstrip("#"))
+    if len(words) == width and {"x", "tx", "range"} & {word.casefold() for word in words}:
+        return words
+    if width != len(TUM_COLUMNS):
+        raise InputError(
+            f"{name} has no header, and {width} columns where TUM text has 8 ({' '.join(TUM_COLUMNS)}).",
+            "Add a first line that names the columns, such as: time x y yaw",
+        )
+    return list(TUM_COLUMNS)
+
+
+def _table(data: bytes, name: str, names: list[str], skipped: int) -> Table:
+    """Every line is a row, so that errors give its number; the table takes those that hold data."""
+    lines = pl.Series(data.decode().split("\n")[skipped:], dtype=pl.String)
+    cells = lines.str.replace("#.*", "").str.extract_all(_CELL)
+    widths = cells.list.len().to_numpy()
+    if (row := first_true((widths > 0) & (widths != len(names)))) is not None:
+        raise InputError(
+            f"{name}, line {skipped + row + 1}: {counted(int(widths[row]), 'cell')} where {len(names)} are expected.",
+            "Complete the line, or remove it. If it is the last, the file may have been cut short.",
+        )
+    source = Source(name, len(lines), skipped + 1)
+    return Table(names, lambda at: cells.list.get(at, null_on_oob=True), (source,), np.flatnonzero(widths))

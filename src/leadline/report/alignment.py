@@ -1,0 +1,90 @@
+"""An alignment as text: severe findings first, then the shift and the score. The HTML page shares the pieces."""
+
+from collections.abc import Iterable
+
+from leadline.core.findings import Finding
+from leadline.core.words import counted
+from leadline.replay.results import Alignment
+from leadline.replay.scoring import Score
+from leadline.report.text import findings_text, number, paragraph, sections, table
+
+
+def alignment_text(result: Alignment) -> str:
+    severe, others = split_findings(result)
+    parts = [
+        findings_text(severe).removeprefix("Findings\n"),
+        paragraph(f"{title(result)}. {method(result)}"),
+        f"{paragraph(shift_heading(result))}\n{table(shift_cells(result), 'll')}",
+        paragraph(open_parts(result)),
+    ]
+    if result.score is not None:
+        parts += [f"Against the truth\n{table(score_cells(result.score), 'lr')}", paragraph(scored(result.score))]
+    return sections(*parts, findings_text(others))
+
+
+def split_findings(result: Alignment) -> tuple[list[Finding], list[Finding]]:
+    """The severe ones, and the others."""
+    severe = [finding for finding in result.findings if finding.severity == "severe"]
+    return severe, [finding for finding in result.findings if finding not in severe]
+
+
+def title(result: Alignment) -> str:
+    readings = counted(result.readings, "range") if result._ranged else f"{result.readings:,} fix"
+    readings += "es" * (not result._ranged and result.readings != 1)
+    misfits = f", of which {result.outliers:,} did not fit" * bool(result.outliers)
+    return f"{result._drawing.name}: {counted(result.path.height, 'pose')} and {readings}{misfits}"
+
+
+def method(result: Alignment) -> str:
+    text = "Each pose is corrected from " + ("the whole log." if result.smooth else "the readings up to its time.")
+    unknown = result.path["radius_95"].null_count()
+    return text + f" The uncertainty of {counted(unknown, 'pose')} is unknown." * bool(unknown)
+
+
+def shift_heading(result: Alignment) -> str:
+    when = "held constant" if result.drift == "none" else "at the last pose"
+    frame = "beacons'" if result._ranged else "fixes'"
+    return f"The {result.shift.kind} shift from the poses' frame to the {frame}, {when}"
+
+
+def shift_cells(result: Alignment) -> list[list[str]]:
+    shift, cells = result.shift, []
+    if shift.kind in ("similarity", "affine"):
+        cells.append(["scale", "unknown" if shift.scale is None else number(shift.scale)])
+    if shift.rotation_degrees is not None and shift.kind != "offset":
+        axis = "" if shift.rotation_axis is None else f" about {_vector(shift.rotation_axis, 3)}"
+        cells.append(["rotation", f"{number(shift.rotation_degrees, 2)} degrees{axis}"])
+    elif shift.kind != "offset":
+        cells.append(["rotation", "unknown" if result.undetermined else "none: the frame is mirrored"])
+    if shift.kind == "affine":
+        cells += [["" if at else "matrix", _vector(row, 4)] for at, row in enumerate(shift.matrix)]
+    cells.append(["offset", _vector(shift.offset, 3)])
+    if result.range_scale is not None:
+        cells.append(["ranges read", f"{number(result.range_scale, 3)} times the true distance"])
+    return cells
+
+
+def open_parts(result: Alignment) -> str:
+    return f"The readings leave open: {', '.join(result.undetermined)}." if result.undetermined else ""
+
+
+def score_cells(score: Score) -> list[list[str]]:
+    return [
+        ["RMSE as recorded", number(score.rmse_before)],
+        ["RMSE corrected", number(score.rmse)],
+        ["inside the 95% region", number(None) if score.coverage is None else f"{score.coverage:.1%}"],
+    ]
+
+
+def scored(score: Score) -> str:
+    reasons = {
+        "before --score-from": score.early,
+        "without truth": score.without_truth,
+        "of unknown uncertainty": score.unknown,
+    }
+    left_out = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
+    return f"Scored on {counted(score.scored, 'pose')}." + f" Left out: {left_out}." * bool(left_out)
+
+
+def _vector(values: Iterable[float], decimals: int) -> str:
+    return "(" + ", ".join(number(value, decimals).replace(",", "") for value in values) + ")"
