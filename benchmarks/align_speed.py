@@ -1,7 +1,8 @@
 """`align` beside GTSAM's iSAM2 on Plaza2, and its accuracy on real ranges and on TUM fr2/desk.
 
-The data folder holds plaza/ (odometry, truth, ranges, beacons and fixes-every-N, as CSV) and tum/. Both sides are causal
-and get the same arrays; reading files is not timed. iSAM2 has its noise set by hand, where `align` finds its own.
+The data folder holds plaza/ (odometry, truth, ranges, beacons and fixes-every-N, as CSV) and tum/. Both sides are
+causal and get the same arrays; reading files is not timed, nor are iSAM2's covariances. iSAM2 has its noise set by
+hand, where `align` finds its own.
 """
 
 import argparse
@@ -107,12 +108,10 @@ def on_tum(tum: Path) -> None:
         options = {"fixes": truth, "truth": truth, "noise": 0.01, "smooth": True, "drift": drift}
         stereo = ll.align(tum / "fr2_desk_ORB.txt", shift="rigid", **options)
         mono = ll.align(tum / "fr2_desk_ORB_kf_mono.txt", shift="similarity", **options)
-        scale = mono.shift.scale
+        scale, near = mono.shift.scale, abs(mono.shift.scale - 2.23) <= 0.02
         print(f"\nTUM fr2/desk, smoothed, with the ground truth as fixes and --drift {drift}")
         print(f"  rigid: RMSE {stereo.rmse:.4f} m (at most 0.010: {verdict(stereo.rmse <= 0.01)})")
-        print(
-            f"  monocular: RMSE {mono.rmse:.4f} m, scale {scale:.3f} (2.23 ± 0.02: {verdict(abs(scale - 2.23) <= 0.02)})"
-        )
+        print(f"  monocular: RMSE {mono.rmse:.4f} m, scale {scale:.3f} (2.23 ± 0.02: {verdict(near)})")
 
 
 def main() -> None:

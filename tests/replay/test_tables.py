@@ -67,7 +67,8 @@ def test_rows_in_any_order_give_the_same_poses_in_that_order():
             lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         ),
         ("time x y z qx qy qz qw\n", " ", str.encode),
-        ("", ",", str.encode),
+        ("", ", ", str.encode),
+        ("", "\t", lambda text: text.replace(".", ",").encode()),
     ],
 )
 def test_tum_text_reads_as_the_table_does(tmp_path, header, separator, encode):

@@ -13,7 +13,7 @@ from leadline.tables.sniff import SAMPLE_BYTES, as_utf8
 from leadline.tables.table import Source, Table
 
 TUM_COLUMNS = ("time", "x", "y", "z", "qx", "qy", "qz", "qw")
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _CELL = r"[^\s,]+"
 _SHOWN_LINES = 200
 
@@ -25,11 +25,14 @@ def read_text(data: bytes, name: str) -> Table:
     filled = [at for at, line in enumerate(lines) if line and not line.startswith("#")]
     if not filled:
         return read_delimited(data, name)
-    first, cells = filled[0], re.findall(_CELL, lines[filled[0]])
+    first = filled[0]
+    spaced = re.search(r"[^\s,]\s+[^\s,]", lines[first]) is not None  # Then a comma is a decimal mark.
+    cell = r"\S+" if spaced else _CELL
+    cells = re.findall(cell, lines[first])
     if len(cells) > 2 and all(map(_NUMBER.fullmatch, cells)):
-        return _table(data, name, _names(lines[:first], len(cells), name), first)
+        return _table(data, name, _names(lines[:first], len(cells), name), first, cell)
     if len(cells) > 2 and not any(re.search(r"[,;|\t]", lines[at]) for at in filled):
-        return _table(data, name, cells, first + 1)
+        return _table(data, name, cells, first + 1, cell)
     return read_delimited(data, name)
 
 
@@ -46,10 +49,10 @@ def _names(comments: list[str], width: int, name: str) -> list[str]:
     return list(TUM_COLUMNS)
 
 
-def _table(data: bytes, name: str, names: list[str], skipped: int) -> Table:
+def _table(data: bytes, name: str, names: list[str], skipped: int, cell: str) -> Table:
     """Every line is a row, so that errors give its number; the table takes those that hold data."""
     lines = pl.Series(data.decode().split("\n")[skipped:], dtype=pl.String)
-    cells = lines.str.replace("#.*", "").str.extract_all(_CELL)
+    cells = lines.str.replace("#.*", "").str.extract_all(cell)
     widths = cells.list.len().to_numpy()
     if (row := first_true((widths > 0) & (widths != len(names)))) is not None:
         raise InputError(
@@ -57,4 +60,5 @@ def _table(data: bytes, name: str, names: list[str], skipped: int) -> Table:
             "Complete the line, or remove it. If it is the last, the file may have been cut short.",
         )
     source = Source(name, len(lines), skipped + 1)
-    return Table(names, lambda at: cells.list.get(at, null_on_oob=True), (source,), np.flatnonzero(widths))
+    decimal = "," if cells.list.join("").str.contains(",").any() else "."
+    return Table(names, lambda at: cells.list.get(at, null_on_oob=True), (source,), np.flatnonzero(widths), decimal)

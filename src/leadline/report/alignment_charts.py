@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from leadline.core.arrays import Floats, Ints
@@ -34,7 +35,8 @@ def path_chart(drawing: Drawing, *, ranged: bool) -> Figure:
     corrected, known = drawing.after[rows][:, shown], np.isfinite(drawing.radius[rows])[:, None]
     before.plot(*drawing.before[rows][:, shown].T, color=RECORDED, linewidth=1)
     after.plot(*np.where(known, corrected, np.nan).T, color=CORRECTED, linewidth=1)
-    after.plot(*np.where(known, np.nan, corrected).T, color=UNKNOWN, linewidth=1, linestyle=":")
+    unsure = Line2D(*np.where(known, np.nan, corrected).T, color=UNKNOWN, linewidth=1, linestyle=":")
+    (after.add_artist if known.any() else after.add_line)(unsure)  # It can lie far off, so it does not set the view.
     return chart
 
 
@@ -46,7 +48,8 @@ def error_chart(drawing: Drawing) -> Figure:
     elapsed, radius = drawing.elapsed[rows], np.fmax.reduceat(drawing.radius, rows)
     lines: dict[str, Floats] = {}
     if drawing.truth is not None:
-        for color, path in ((RECORDED, drawing.before), (CORRECTED, drawing.after)):
+        known = np.where(np.isnan(drawing.radius)[:, None], np.nan, drawing.after)
+        for color, path in ((RECORDED, drawing.before), (CORRECTED, known)):
             distance = np.linalg.norm(path[:, : drawing.truth.shape[1]] - drawing.truth, axis=1)
             lines[color] = np.fmax.reduceat(distance, rows)
     values = np.concatenate([radius, *lines.values()])
