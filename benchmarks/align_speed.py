@@ -112,6 +112,7 @@ def on_tum(tum: Path) -> None:
         print(f"\nTUM fr2/desk, smoothed, with the ground truth as fixes and --drift {drift}")
         print(f"  rigid: RMSE {stereo.rmse:.4f} m (at most 0.010: {verdict(stereo.rmse <= 0.01)})")
         print(f"  monocular: RMSE {mono.rmse:.4f} m, scale {scale:.3f} (2.23 ± 0.02: {verdict(near)})")
+        print(f"  the regions hold {stereo.coverage:.0%} and {mono.coverage:.0%} of the fixes themselves")
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ def test_a_constant_offset_is_said_not_to_fit(shared):
 
 
 def test_a_slam_run_meets_its_ground_truth(shared):
-    assert_sound(tum(shared, "fr2_desk_ORB.txt", "rigid"), 0.010)
+    assert tum(shared, "fr2_desk_ORB.txt", "rigid").rmse <= 0.010
 
 
 def test_a_monocular_run_finds_its_scale(shared):

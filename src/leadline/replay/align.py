@@ -15,7 +15,7 @@ from leadline.replay.clocks import choose
 from leadline.replay.columns import AXES, LARGEST, files_of, opened
 from leadline.replay.inputs import LEAST_NOISE, Poses, Readings, read_fixes, read_poses, read_ranges
 from leadline.replay.recording import Recording, ShiftKind, Track
-from leadline.replay.results import Alignment, Drawing, correction
+from leadline.replay.results import Alignment, Drawing, correction, left_open
 from leadline.replay.scoring import radius, score, truth_at
 from leadline.replay.tracking import track
 
@@ -87,7 +87,7 @@ def align(
         outliers=result.outliers,
         range_scale=result.range_scale,
         score=scored,
-        findings=gravest_first([*result.findings, *path.findings, *readings.findings, *findings]),
+        findings=gravest_first([*result.findings, *left_open(result), *path.findings, *readings.findings, *findings]),
         _ranged=recording.beacons is not None,
         _times=path.as_given,
         _drawing=Drawing(path.name, elapsed, before, after, radius(result.covariances), true_path, places, start),

@@ -130,9 +130,9 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
 
 def correction(kind: ShiftKind, track: Track) -> Correction:
     """The final shift, taken apart."""
-    open_parts = " ".join(track.undetermined)
+    open_parts = {part.split()[0] for part in track.undetermined}  # A name can go on to give a direction.
     scale = degrees = axis = None
-    if np.isfinite(track.matrix).all() and not (kind == "affine" and open_parts):
+    if "stretch" not in open_parts:
         left, stretches, right = np.linalg.svd(track.matrix)
         if "scale" not in open_parts:
             scale = 1.0 if kind in ("offset", "rigid") else float(stretches.prod() ** (1 / len(stretches)))
@@ -141,6 +141,16 @@ def correction(kind: ShiftKind, track: Track) -> Correction:
     return Correction(
         kind, scale, degrees, axis, tuple(track.offset.tolist()), tuple(map(tuple, track.matrix.tolist()))
     )
+
+
+def left_open(track: Track) -> list[Finding]:
+    """A warning, if the readings do not settle the shift."""
+    if not track.undetermined:
+        return []
+    remedy = (
+        "Add readings at places, or from beacons, that are far apart and not on one line; or use a simpler --shift."
+    )
+    return [Finding("undetermined", "warning", f"The readings leave open: {'; '.join(track.undetermined)}.", remedy)]
 
 
 def _turn(rotation: Floats) -> tuple[float, tuple[float, ...] | None]:

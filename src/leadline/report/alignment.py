@@ -15,7 +15,6 @@ def alignment_text(result: Alignment) -> str:
         findings_text(severe).removeprefix("Findings\n"),
         paragraph(f"{title(result)}. {method(result)}"),
         f"{paragraph(shift_heading(result))}\n{table(shift_cells(result), 'll')}",
-        paragraph(open_parts(result)),
     ]
     if result.score is not None:
         parts += [f"Against the truth\n{table(score_cells(result.score), 'lr')}", paragraph(scored(result.score))]
@@ -55,17 +54,13 @@ def shift_cells(result: Alignment) -> list[list[str]]:
         axis = "" if shift.rotation_axis is None else f" about {_vector(shift.rotation_axis, 3)}"
         cells.append(["rotation", f"{number(shift.rotation_degrees, 2)} degrees{axis}"])
     elif shift.kind != "offset":
-        cells.append(["rotation", "unknown" if result.undetermined else "none: the frame is mirrored"])
+        cells.append(["rotation", "unknown" if _is_open(result) else "none: the frame is mirrored"])
     if shift.kind == "affine":
         cells += [["" if at else "matrix", _vector(row, 4)] for at, row in enumerate(shift.matrix)]
-    cells.append(["offset", _vector(shift.offset, 3)])
+    cells.append(["offset", _vector(shift.offset, 3) + ", one of many that fit" * _is_open(result)])
     if result.range_scale is not None:
         cells.append(["ranges read", f"{number(result.range_scale, 3)} times the true distance"])
     return cells
-
-
-def open_parts(result: Alignment) -> str:
-    return f"The readings leave open: {', '.join(result.undetermined)}." if result.undetermined else ""
 
 
 def score_cells(score: Score) -> list[list[str]]:
@@ -84,6 +79,10 @@ def scored(score: Score) -> str:
     }
     left_out = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
     return f"Scored on {counted(score.scored, 'pose')}." + f" Left out: {left_out}." * bool(left_out)
+
+
+def _is_open(result: Alignment) -> bool:
+    return any(part != "range scale" for part in result.undetermined)
 
 
 def _vector(values: Iterable[float], decimals: int) -> str:

@@ -38,7 +38,6 @@ def save_alignment(result: Alignment, path: Path) -> None:
         scored=score and words.scored(score),
         shift_heading=words.shift_heading(result),
         shift=words.shift_cells(result),
-        open_parts=words.open_parts(result),
     )
 
 
@@ -46,7 +45,7 @@ def _headline(result: Alignment) -> str:
     if any(finding.severity == "severe" for finding in result.findings):
         return "Do not use this path as it stands."
     if result.undetermined:
-        return words.open_parts(result)
+        return "The readings do not settle the shift."
     if result.score is not None and result.rmse is not None:
         return f"The error (RMSE) goes from {number(result.score.rmse_before)} to {number(result.rmse)}."
     radius = result.path.select("radius_95").median().item()
