@@ -7,6 +7,7 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -24,7 +25,7 @@ from leadline.core.schema import known
 from leadline.frames.acting import BEST, is_shut
 from leadline.frames.actor import Actor, Guides, Stance
 from leadline.frames.anchors import Anchor, NumericAnchor, as_anchors
-from leadline.frames.beliefs.base import Belief, Ellipsoid, ShiftSet, Standards, restored_array
+from leadline.frames.beliefs.base import MISFIT, Belief, Ellipsoid, ShiftSet, Standards, restored_array
 from leadline.frames.beliefs.choice import BeliefKind, prior_belief
 from leadline.frames.check import Check, misfit_finding
 from leadline.frames.evidence import Clue, Evidence, Move, as_evidence
@@ -32,6 +33,7 @@ from leadline.frames.kalman.belief import FrameBelief, FrameRegion
 from leadline.frames.readings import Reading
 from leadline.frames.shifts import ContinuousOffsets, FiniteShifts, Shifts
 from leadline.frames.transforms import Transforms
+from leadline.frames.wild import Wild
 
 Status = Literal["searching", "locked", "contradicted"]
 _FORMAT = "leadline-localizer/1"
@@ -45,6 +47,11 @@ class _Standing(NamedTuple):
     contradicted: bool = False
     outliers: int = 0
     check: Check = Check()
+
+
+def _misfit(belief: Belief, clue: Clue) -> float:
+    """The χ² of the evidence that made this belief."""
+    return -2 * float(clue.fit(belief.estimate[None])[0]) if belief.misfit is None else belief.misfit
 
 
 class Localizer:
@@ -110,6 +117,8 @@ class Localizer:
             real_number(outlier_rate, "outlier_rate", least=0, below=1),
             real_number(jump_rate, "jump_rate", least=0, below=1),
         )
+        # The step in which the shift jumps is wild too, for evidence that compares two observations.
+        self._wild, self._wild_step = (Wild(shifts, own) if own else None for own in (outlier_rate, jump_rate))
         self._max_delay = whole_number(max_delay, "max_delay", 0, limits.DELAY)
         self._seed = int(generator(rng).integers(2**32))
         self._prior = prior_belief(
@@ -233,6 +242,11 @@ class Localizer:
         return self._standing.outliers
 
     @property
+    def levels(self) -> dict[int, float]:
+        """For each anchor whose noise or confusion rate is `Unknown`, by its index, the posterior mean of that."""
+        return self._standing.belief.levels
+
+    @property
     def undetermined(self) -> tuple[str, ...]:
         """The names of the parts of a continuous shift that the evidence so far leaves open."""
         return self._standing.belief.undetermined
@@ -269,7 +283,7 @@ class Localizer:
     def _clues(self, point: Floats, resolution: float, given: object, move: Move | None) -> list[Clue]:
         """The step's own evidence, then the anchors."""
         clues = [
-            Clue(self.shifts, source, Reading(None, anchor=index), point, resolution, move)
+            Clue(self.shifts, source, Reading(None, anchor=index), point, resolution, move, self._wild_step)
             for index, source in enumerate(self._evidence)
         ]
         if isinstance(given, (list, tuple)) and all(isinstance(one, Reading) for one in given):
@@ -287,7 +301,7 @@ class Localizer:
                 cause = f"A reading is from anchor {reading.anchor!r}, and the localizer has {len(self._anchors)}."
                 raise InputError(cause, "Give the anchors to Localizer; they count from 0.")
             seen = self._seen_before(point, reading.delay) if reading.delay else point
-            clues.append(Clue(self.shifts, self._anchors[reading.anchor], reading, seen, resolution))
+            clues.append(Clue(self.shifts, self._anchors[reading.anchor], reading, seen, resolution, None, self._wild))
         return clues
 
     def _seen_before(self, point: Floats, delay: float) -> Floats:
@@ -304,7 +318,8 @@ class Localizer:
         check = self._checked(standing.check, belief, clue)
         if belief is not None:
             rival = rival if rival and (rival.convincing or not belief.convincing) else None
-            return _Standing(belief, rival, rival is not None, standing.outliers, check)
+            wild = clue.wild is not None and _misfit(belief, clue) > 2 * (MISFIT - (clue.peak or 0))
+            return _Standing(belief, rival, rival is not None, standing.outliers + wild, check)
         if rival is not None and (rival.convincing or not standing.belief.convincing):
             return _Standing(rival, outliers=standing.outliers, check=Check() if self._standards.jump_rate else check)
         if rival is not None:
@@ -317,9 +332,11 @@ class Localizer:
         numeric, faults = isinstance(clue.source, NumericAnchor), self._standards.outlier_rate
         if belief is None:
             return check.after(0.0, faults)
+        if clue.wild and not numeric:
+            return check.after(float(_misfit(belief, clue) < math.inf), clue.wild.rate)
         if not numeric:
             return check if clue.move else check.after(1.0, faults)
-        misfit = -2 * float(clue.score(belief.estimate[None])[0]) if belief.misfit is None else belief.misfit
+        misfit = _misfit(belief, clue)
         entries = len(clue.reading.value) if isinstance(clue.reading.value, tuple) else 1
         return check.after(float(chdtrc(entries, max(misfit, 0.0))), faults)
 
@@ -355,7 +372,8 @@ class Localizer:
         remedy = "Give what save() or to_dict() made, unchanged."
 
         def read_clue(clue: dict[str, Any]) -> Clue:
-            return Clue.restored(clue, self.shifts, self._anchors, self._evidence)
+            own = Clue.restored(clue, self.shifts, self._anchors, self._evidence)
+            return replace(own, wild=self._wild_step if own.move else self._wild)
 
         try:
             state = saved if isinstance(saved, dict) else json.loads(read_bytes(Path(saved)))
@@ -374,12 +392,16 @@ class Localizer:
             standing = _Standing(belief, rival, bool(state["contradicted"]), int(state["outliers"]), check)
             recent = tuple(restored_array(one, (self.shifts.dimension,), finite=False) for one in state["recent"])
             stance, (seed, episodes, clock) = Stance.restored(state["stance"], belief), map(int, state["clock"])
+            self._restore_more(state)
         except InputError:
             raise
         except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
             raise InputError(f"{name} is not a localizer's state ({type(error).__name__}: {error}).", remedy) from error
         self._standing, self._before, self._stance = standing, before, stance
         self._seed, self._episodes, self._clock, self._recent = seed, episodes, clock, recent
+
+    def _restore_more(self, state: dict[str, Any]) -> None:
+        """For a subclass's own part. It is called once all the rest has been read."""
 
     def _model(self) -> dict[str, Any]:
         """Enough about the model to notice that a saved state belongs to another."""
