@@ -84,7 +84,7 @@ def align(
         drift=drift,
         smooth=bool(smooth),
         readings=len(recording.at),
-        outliers=result.outliers,
+        outliers=int(result.outliers),
         range_scale=result.range_scale,
         score=scored,
         findings=gravest_first([*result.findings, *left_open(result), *path.findings, *readings.findings, *findings]),
