@@ -69,7 +69,6 @@ def test_a_model_that_does_not_fit_is_said_first(cli):
     assert done.out.lstrip().startswith("SEVERE [model-does-not-fit]")
 
 
-@pytest.mark.xfail(reason="The affine filter takes this run's fixes for outliers", strict=True)
 def test_an_affine_shift_fits_a_rigid_run(cli):
     done = cli("align", *USUAL[:-1], "affine", "--truth", "truth.csv", "--score-from", 10, "--out", "a.csv", "--json")
     assert done.json["findings"] == []
