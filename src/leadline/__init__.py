@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from leadline.frames.transforms import Affine, Gains, Rigid, Similarity
     from leadline.frames.unknown import Unknown
     from leadline.logs.log import Log, read_log
+    from leadline.replay.align import align
+    from leadline.replay.results import Alignment
     from leadline.worlds.aliased import AliasedLocalizer
     from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
@@ -47,6 +49,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Affine",
     "AliasedLocalizer",
+    "Alignment",
     "Alternatives",
     "Anchor",
     "Audit",
@@ -82,6 +85,7 @@ __all__ = [
     "Truth",
     "Unknown",
     "World",
+    "align",
     "audit",
     "evaluate",
     "learn",
@@ -120,6 +124,8 @@ _HOMES = {
     "frames.transforms": ("Affine", "Gains", "Rigid", "Similarity"),
     "frames.unknown": ("Unknown",),
     "logs.log": ("Log", "read_log"),
+    "replay.align": ("align",),
+    "replay.results": ("Alignment",),
     "worlds.aliased": ("AliasedLocalizer",),
     "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),
