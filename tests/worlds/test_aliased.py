@@ -138,7 +138,7 @@ def test_the_audit_checks_equivariance_and_reports(tmp_path):
         "torus:4x4", "probe", rate=1, view=lambda s: s[:, 0], shifts=ll.Offsets.torus(4), episodes=4, horizon=40
     )
     assert (along.symmetry.view_equivariant, along.ambiguity, len(along.confusable)) == (16, 1, 4)
-    assert [finding.code for finding in along.findings] == ["aliased-states"]
+    assert {finding.code for finding in along.findings} == {"aliased-states", "costly"}
 
 
 def test_a_plain_view_is_as_ambiguous_as_none():

@@ -20,7 +20,10 @@ def rotation(vector: Floats) -> Floats:
     """Rodrigues' formula."""
     if vector.shape[-1] == 1:
         return np.cos(vector)[..., None] * np.eye(2) + np.sin(vector)[..., None] * generators(2)[0]  # type: ignore[no-any-return]
-    cross, angle = np.tensordot(vector, generators(3), 1), np.linalg.norm(vector, axis=-1)[..., None, None]
+    cross, angle = (
+        (vector @ generators(3).reshape(3, 9)).reshape(*vector.shape, 3),
+        np.linalg.norm(vector, axis=-1)[..., None, None],
+    )
     return np.eye(3) + np.sinc(angle / np.pi) * cross + np.sinc(angle / (2 * np.pi)) ** 2 / 2 * cross @ cross  # type: ignore[no-any-return]
 
 
@@ -28,7 +31,12 @@ def rotation_vector(matrix: Floats) -> Floats:
     """Of a rotation, which may be scaled."""
     if matrix.shape[-1] == 2:
         return np.arctan2(matrix[..., 1, :1], matrix[..., 0, :1])
-    quaternion = quaternion_of(matrix / np.cbrt(np.linalg.det(matrix))[..., None, None])
+    matrix = matrix / np.sqrt(np.square(matrix[..., :1, :]).sum(axis=-1, keepdims=True))
+    axis = matrix.reshape(*matrix.shape[:-2], 9) @ generators(3).reshape(3, 9).T
+    quaternion = np.concatenate([axis, 1 + np.trace(matrix, axis1=-2, axis2=-1)[..., None]], axis=-1)
+    # Near a half turn that quaternion, which is otherwise quick, is all rounding error.
+    quaternion = quaternion_of(matrix) if quaternion[..., 3].min(initial=4) < 0.01 else quaternion
+    quaternion /= np.linalg.norm(quaternion, axis=-1, keepdims=True)
     half = np.arctan2(np.linalg.norm(quaternion[..., :3], axis=-1, keepdims=True), quaternion[..., 3:])
     return 2 * quaternion[..., :3] / np.sinc(half / np.pi)  # type: ignore[no-any-return]
 

@@ -57,7 +57,7 @@ def track(recording: Recording, shift: ShiftKind, *, drift: Literal["none", "aut
     poses, final = frames.position, belief.posterior.summary
     if recording.poses.shape[1] > space:
         poses = np.hstack([poses, turned(frames.correction, recording.poses[:, space:])])
-    unknown = covariances.diagonal(0, 1, 2).max(axis=1) > (UNKNOWN_OFFSET / 1e3) ** 2
+    unknown = covariances.diagonal(0, 1, 2).max(axis=1) > (UNKNOWN_OFFSET / 10) ** 2
     return Track(
         poses,
         np.where(unknown[:, None, None], np.diag(np.full(space, np.inf)), covariances),

@@ -19,7 +19,7 @@ from leadline.frames.beliefs.base import ClueReader, normalized, restored_array
 from leadline.frames.evidence import Clue
 from leadline.frames.kalman.belief import FrameBelief, Posterior, Trail, spread
 from leadline.frames.kalman.fitting import Fits
-from leadline.frames.kalman.frames import Frames, Model, Rows, with_slopes
+from leadline.frames.kalman.frames import Frames, Model, Rows
 from leadline.frames.transforms import times, undone
 
 _TURNS = (0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1)  # Each step's deviation of an angle or a log scale.
@@ -30,6 +30,7 @@ _CHUNK = 20  # The most steps that pass between two advances of the filters.
 _LEAST_WEIGHT = -20.0  # No filter's log weight falls further, so that a change of pace can revive it.
 _FEWEST_OUTLIERS, _OUTLIER_SPREAD = 1e-5, 30.0
 _REJECTED = 1e-3  # A reading whose chance of being no outlier is below this does not fit.
+_VAST = 1e6
 _FAR = 30.0  # An update is iterated if the prediction's variance is this many times the noise.
 
 
@@ -118,7 +119,8 @@ class Bank(FrameBelief):
             return None if clue.move is None else self
         reference, frames, covariances, log_weights, drift = self._advanced()
         weights, entries = normalized(log_weights), rows.values.shape[1]
-        late = clue.reading.delay * drift[:, 0]  # The frame has drifted since a late reading was taken.
+        # The frame has drifted since a late reading was taken.
+        late = clue.reading.delay * drift[:, 0] if clue.reading.delay >= 1 else None
         update = _update(model, reference, frames, covariances, rows, late, weights)
         share = max(model.standards.outlier_rate, _FEWEST_OUTLIERS)
         inlier = math.log1p(-share) - (update.squares + update.log_sizes) / 2
@@ -199,18 +201,21 @@ class _Update(NamedTuple):
 
 
 def _update(
-    model: Model, reference: Floats, frames: Frames, covariances: Floats, rows: Rows, late: Floats, weights: Floats
+    model: Model,
+    reference: Floats,
+    frames: Frames,
+    covariances: Floats,
+    rows: Rows,
+    late: Floats | None,
+    weights: Floats,
 ) -> _Update:
     """Where the step is long, the reading is linearized again at its end."""
     (count, size), entries = covariances.shape[:2], rows.values.shape[1]
     steps, slopes, at = np.zeros((count, size)), np.zeros((count, entries, size)), frames
     for again in range(3):
-        nudged, nudges = model.nudged(at)
-        errors, own = with_slopes(
-            np.nan_to_num(model.errors(nudged, reference, rows)[:, 0].clip(-1e30, 1e30), nan=1e30), nudges
-        )
-        slopes[:, :, : len(nudges)], noise = own, np.eye(entries)
-        if late.any():
+        errors, own = model.linearized(at, reference, rows)
+        slopes[:, :, : own.shape[-1]], noise = own, np.eye(entries)
+        if late is not None:
             noise = noise + late[:, None, None] * own[..., : model.family.space] @ own[
                 ..., : model.family.space
             ].swapaxes(1, 2)
@@ -219,11 +224,14 @@ def _update(
         (precision, log_sizes), surprise = _inverted(predicted), times(slopes, steps) - errors
         gains = cross @ precision
         steps = times(gains, surprise)
-        if again == 2 or weights @ predicted[:, 0, 0] < _FAR:
+        if again == 2 or weights @ predicted[:, 0, 0] < _FAR or model.is_linear(reference, rows):
             break
         at = model.retracted(frames, _bounded(steps, model))
-    kept = np.eye(size) - gains @ slopes  # Joseph's form stays positive where the prior is vast.
-    after = kept @ covariances @ kept.swapaxes(1, 2) + gains @ noise @ gains.swapaxes(1, 2)
+    if predicted.max() > _VAST:  # Joseph's form stays positive where a subtraction would not.
+        kept = np.eye(size) - gains @ slopes
+        after = kept @ covariances @ kept.swapaxes(1, 2) + gains @ noise @ gains.swapaxes(1, 2)
+    else:
+        after = covariances - gains @ cross.swapaxes(1, 2)
     squares = np.einsum("ki,kij,kj->k", surprise, precision, surprise)
     return _Update(_bounded(steps, model), (after + after.swapaxes(1, 2)) / 2, squares, log_sizes)
 

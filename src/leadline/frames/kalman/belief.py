@@ -143,7 +143,7 @@ class Posterior:
     @cached_property
     def covariance(self) -> Floats:
         _, rows, weights, apart = self._mean
-        return np.tensordot(weights, self.covariances[rows], 1) + (apart.T * weights) @ apart
+        return np.einsum("k,kij->ij", weights, self.covariances[rows]) + (apart.T * weights) @ apart  # type: ignore[no-any-return]
 
     @cached_property
     def summary(self) -> Summary:
@@ -201,7 +201,7 @@ class FrameBelief(Belief):
     @cached_property
     def undetermined(self) -> tuple[str, ...]:
         family, covariance, size = self.model.family, self.posterior.covariance, self.model.size
-        far = min(family.offset_sd.min() / 2, 30 * self.unit, UNKNOWN_OFFSET / 1e3)
+        far = min(family.offset_sd.min() / 2, 30 * self.unit, UNKNOWN_OFFSET / 10)
         names = named("position", "along", covariance[: family.space, : family.space], far)
         names += family.part_names(covariance[family.space : size, family.space : size])
         doubts = zip(covariance.diagonal()[size:], self.model.scaled, strict=False)

@@ -94,7 +94,7 @@ def _quadratic(
         offsets = reference - times(undone(nudged.corrections), nudged.positions)
         parts.append((((offsets - family.offset_mean) / family.offset_sd)[:, None], False))
     for all_errors, heavy_tailed in parts:
-        errors, slopes = with_slopes(np.nan_to_num(all_errors.clip(-1e30, 1e30), nan=1e30), nudges)
+        errors, slopes = with_slopes(all_errors, nudges)
         squares = np.square(errors).sum(axis=2)
         weights = 1 / (1 + squares / _TAILS) if heavy_tailed else np.ones_like(squares)
         costs += (-_TAILS * np.log(weights) if heavy_tailed else squares).sum(axis=1) / 2

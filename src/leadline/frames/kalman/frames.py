@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leadline.core.arrays import Floats
-from leadline.frames.anchors import Anchor, NumericAnchor
+from leadline.frames.anchors import Anchor, NumericAnchor, Projection
 from leadline.frames.beliefs.base import Standards
 from leadline.frames.evidence import Clue
 from leadline.frames.noise import EXACT
@@ -104,6 +104,8 @@ class Model:
         return Rows(source, channel, seen[None], value[None], whitener[None])
 
     def _entries(self, anchor: NumericAnchor, channel: int, observation: Floats) -> int:
+        if isinstance(anchor, Projection | Ranges):
+            return len(anchor.matrix) if isinstance(anchor, Projection) else 1
         candidates = Candidates(self.shifts, np.zeros((1, self.family.space)), observation)
         candidates.states = observation[None]
         return int(anchor.predict(candidates, channel).shape[1])
@@ -125,6 +127,19 @@ class Model:
         miss = wrapped(predicted - rows.values, source.periods(self.shifts, rows.channel))
         return miss @ rows.whiteners[0].T if len(seen) == 1 else times(rows.whiteners, miss)
 
+    def is_linear(self, reference: Floats, rows: Rows) -> bool:
+        """Whether one reading is a fix of the position at the reference, as most are."""
+        at_reference = np.array_equal(rows.observations[0], reference)
+        return at_reference and type(rows.source) is Projection
+
+    def linearized(self, frames: Frames, reference: Floats, rows: Rows) -> tuple[Floats, Floats]:
+        """One reading's errors, and their derivatives by the first so many local coordinates."""
+        if self.is_linear(reference, rows):
+            slope = rows.whiteners[0] @ rows.source.matrix  # type: ignore[union-attr]
+            return frames.positions @ slope.T - rows.whiteners[0] @ rows.values[0], slope[None]
+        nudged, nudges = self.nudged(frames)
+        return with_slopes(self.errors(nudged, reference, rows)[:, 0], nudges)
+
     def nudged(self, frames: Frames) -> tuple[Frames, Floats]:
         """Each frame, and then the same with each local coordinate but the rates changed a little; and by how much."""
         (count, space), size = frames.positions.shape, self.size + len(self.scaled)
@@ -141,7 +156,7 @@ class Model:
 
 def with_slopes(errors: Floats, nudges: Floats) -> tuple[Floats, Floats]:
     """From the errors of nudged frames: those of the frames, and their derivatives, with the coordinate last."""
-    errors = errors.reshape(len(nudges) + 1, -1, *errors.shape[1:])
+    errors = np.fmin(errors, 1e30).clip(-1e30).reshape(len(nudges) + 1, -1, *errors.shape[1:])
     return errors[0], np.moveaxis(errors[1:] - errors[0], 0, -1) / nudges
 
 
