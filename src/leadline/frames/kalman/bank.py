@@ -1,7 +1,8 @@
 """Extended Kalman filters side by side, one for each guess at how fast the frame drifts, weighed by their predictions.
 
-Drift is a random walk of the frame about the agent's present position. A filter may also hold a steady rate of turn,
-which is what a gyroscope's bias gives. Without drift the bank is one filter.
+Drift is a random walk of the frame about the agent's present position. A filter may also hold steady errors: a rate of
+turn, as a gyroscope's bias gives, and a share by which every move is too long, as a worn wheel gives.
+Without drift the bank is one filter.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ _TURNS = (0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1)  # Each step's deviation 
 _SLIPS = (0.01, 0.03, 0.1, 0.3, 1.0)  # The position's, as a share of the step's move.
 _CREEPS = (0, 0.01, 0.04, 0.16, 0.64)  # Or else as a share of a reading's noise, whether the agent moves or not.
 _RATE, _RATE_CHANGE = 2e-3, 1e-5  # The deviation of a steady turn per step, and of its change.
+_STRIDE = 0.02  # The deviation of the share by which moves are too long.
 _CHUNK = 20  # The most steps that pass between two advances of the filters.
 _LEAST_WEIGHT = -20.0  # No filter's log weight falls further, so that a change of pace can revive it.
 _FEWEST_OUTLIERS, _OUTLIER_SPREAD = 1e-5, 30.0
@@ -59,12 +61,12 @@ class Bank(FrameBelief):
 
     @staticmethod
     def starting(model: Model, reference: Floats, fits: Fits, unit: float) -> Bank:
-        levels, rates = _levels_of(model), _rates(model)
+        levels, steady = _levels_of(model), _steady(model)
         frames, size = fits.frames.take(np.zeros(len(levels.turn), int)), fits.covariances.shape[1]
-        covariances = np.zeros((len(levels.turn), size + rates, size + rates))
+        covariances = np.zeros((len(levels.turn), size + len(steady), size + len(steady)))
         covariances[:, :size, :size] = fits.covariances[0]
-        covariances[:, size:, size:] = (_RATE * levels.rate[:, None, None]) ** 2 * np.eye(rates)
-        frames = frames._replace(extras=np.pad(frames.extras, ((0, 0), (0, rates))))
+        covariances[:, size:, size:] = levels.rate[:, None, None] * np.diag(steady**2)
+        frames = frames._replace(extras=np.pad(frames.extras, ((0, 0), (0, len(steady)))))
         return _bank(model, reference, frames, covariances, np.zeros(len(covariances)), 0 * covariances[:, 0], unit, 0)
 
     @property
@@ -107,8 +109,13 @@ class Bank(FrameBelief):
         if rates:
             drift[:, -rates:] = (_RATE_CHANGE * levels.rate[:, None]) ** 2
             frames, covariances = half_turned(frames, covariances)
-        frames, levers = model.moved(frames, last - posterior.reference)
-        covariances = spread(covariances, levers, steps * drift)
+        moved, levers = model.moved(frames, last - posterior.reference)
+        covariances, moves = spread(covariances, levers, steps * drift), moved.positions - frames.positions
+        frames = moved
+        if len(_steady(model)) > rates:
+            frames = frames._replace(positions=frames.positions + moves * frames.extras[:, -rates - 1, None])
+            covariances[:, :space] += moves[:, :, None] * covariances[:, None, -rates - 1]
+            covariances[:, :, :space] += covariances[:, :, -rates - 1, None] * moves[:, None]
         if rates:
             frames, covariances = half_turned(frames, covariances)
         return last, frames, covariances, self._log_weights, drift
@@ -157,7 +164,7 @@ class Bank(FrameBelief):
     @staticmethod
     def from_saved(model: Model, saved: dict[str, Any]) -> Bank:
         count = len(_levels_of(model).turn)
-        filters = Posterior.restored(saved, model, count, len(model.scaled) + _rates(model))
+        filters = Posterior.restored(saved, model, count, len(model.scaled) + len(_steady(model)))
         log_weights, drift = (
             restored_array(saved["log_weights"], (count,)),
             restored_array(saved["drift"], (count, model.size)),
@@ -189,6 +196,12 @@ def _levels_of(model: Model) -> _Levels:
 
 def _rates(model: Model) -> int:
     return model.family.turns * model.drifts
+
+
+def _steady(model: Model) -> Floats:
+    """The deviations of the stride, unless the family has a scale of its own, and then of the rates of turn."""
+    rates = _rates(model)
+    return np.array([_STRIDE] * (0 < rates == len(model.family.prior_sd)) + [_RATE] * rates)
 
 
 class _Update(NamedTuple):

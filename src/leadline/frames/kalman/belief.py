@@ -17,6 +17,8 @@ from leadline.frames.beliefs.base import Belief, Ellipsoid, restored_array, stan
 from leadline.frames.kalman.frames import Frames, Model
 from leadline.frames.transforms import UNKNOWN_OFFSET, named, times, undone
 
+_MARGIN = 1.15  # On the variance. Real drift comes in bursts, as in turns, where a random walk is even.
+
 
 class Summary(NamedTuple):
     """A frame about `reference`, and the covariance of its shift's coordinates. Each step since adds `drift` to it.
@@ -147,8 +149,9 @@ class Posterior:
 
     @cached_property
     def summary(self) -> Summary:
-        size = self.model.size
-        return Summary(self.reference, *self.frame[:2], self.covariance[:size, :size], self.weights @ self.drift)
+        size, margin = self.model.size, _MARGIN if self.model.drifts else 1.0
+        covariance, drift = margin * self.covariance[:size, :size], margin * self.weights @ self.drift
+        return Summary(self.reference, *self.frame[:2], covariance, drift)
 
     def saved(self) -> dict[str, Any]:
         arrays = {"reference": self.reference, "covariances": self.covariances, **self.frames._asdict()}

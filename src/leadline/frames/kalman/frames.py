@@ -2,7 +2,7 @@
 
 A hypothesis says where the agent is when it observes a reference position, and how to correct a move from there. The
 reference follows the agent, so that a rotation is about the agent and not about a far origin. The local coordinates are
-the position, those of the correction, the log scale of each range anchor that has one to learn, and any rates of turn.
+the position, those of the correction, the log scale of each range anchor that has one to learn, and any steady errors.
 """
 
 from __future__ import annotations
@@ -141,7 +141,7 @@ class Model:
         return with_slopes(self.errors(nudged, reference, rows)[:, 0], nudges)
 
     def nudged(self, frames: Frames) -> tuple[Frames, Floats]:
-        """Each frame, and then the same with each local coordinate but the rates changed a little; and by how much."""
+        """Each frame, then the same with each coordinate that a reading can show changed a little; and by how much."""
         (count, space), size = frames.positions.shape, self.size + len(self.scaled)
         nudges = np.full(size, _NUDGE)
         nudges[:space] *= np.sqrt(1 + np.abs(frames.positions[0]).max())
