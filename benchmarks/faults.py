@@ -98,7 +98,7 @@ def aliasing(count):
         ("4 landmarks", door, "auto"),
         ("4 landmarks", door, "best"),
     ):
-        own = ll.audit(world, anchor, view=blocks, noise=0.5, acting=acting, horizon=200, episodes=count)
+        own = ll.audit(world, anchor, view=blocks, noise=0.5, acting=acting, horizon=200, episodes=max(count // 4, 2))
         time = "" if own.mean_lock_time is None else f"{own.mean_lock_time:.1f}"
         cells = (
             f"{own.ambiguity} | {100 * own.lock_probability:.1f} | {time} | {own.regret:.1f} ± {own.se['regret']:.1f}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,21 @@ from leadline.worlds.view import View, ViewFunction
 from leadline.worlds.world import World
 
 _TRAIL, _PARKED = 9, 3  # A guess is parked once it is in one state for the third time in nine steps.
+_LONGER, _PROGRESS = 1.5, 1.1  # How the wait grows after a draw that did not raise the top weight by this factor.
+
+
+class _Wait(NamedTuple):
+    """The steps `parked` since the last draw, those `needed` for the next, and the `top` weight at the last.
+
+    Where moving teaches nothing, the waits grow, so that a right guess earns for most of the time.
+    """
+
+    parked: float = 0
+    needed: float = 0
+    top: float = 0
+
+    def after_draw(self, top: float) -> _Wait:
+        return _Wait(0, 0 if top > _PROGRESS * self.top else _LONGER * self.needed + 0.5, top)
 
 
 class _Observation(Evidence):
@@ -81,7 +96,7 @@ class AliasedLocalizer(Localizer):
         """Forget the state and the shift. Call this when an episode starts."""
         super().reset()
         self._trail: tuple[int, ...] = ()  # The last guesses of the state, the latest first.
-        self._drawn = False
+        self._drawn, self._wait = False, _Wait()
         if isinstance(self._prior, Joint):
             self._standing = self._standing._replace(belief=self._prior.started())
 
@@ -140,7 +155,10 @@ class AliasedLocalizer(Localizer):
         if top >= 1 - delta:
             guess, self._drawn = int(weights.argmax()) if self._drawn else guess, False
         elif self._draws and trail.count(guess) >= _PARKED - 1:
-            guess, trail, self._drawn = picked(weights, uniform(self._seed, self._episodes, self._clock)), (), True
+            self._wait = self._wait._replace(parked=self._wait.parked + 1)
+            if self._wait.parked > self._wait.needed:
+                guess, trail = picked(weights, uniform(self._seed, self._episodes, self._clock)), ()
+                self._drawn, self._wait = True, self._wait.after_draw(float(top))
         self._trail = (guess, *trail[: _TRAIL - 2])
 
     def _checked(self, check: Check, belief: Belief | None, clue: Clue) -> Check:
@@ -151,13 +169,16 @@ class AliasedLocalizer(Localizer):
 
     def to_dict(self) -> dict[str, Any]:
         """The episode so far, in plain lists and numbers. `restore` takes it."""
-        return {**super().to_dict(), "guess": {"trail": list(self._trail), "drawn": self._drawn}}
+        return {
+            **super().to_dict(),
+            "guess": {"trail": list(self._trail), "drawn": self._drawn, "wait": list(self._wait)},
+        }
 
     def _restore_more(self, state: dict[str, Any]) -> None:
         trail, drawn = tuple(map(int, state["guess"]["trail"])), bool(state["guess"]["drawn"])
         if not all(0 <= one < len(self._view.values) for one in trail):
             raise ValueError("its guess is not a state")
-        self._trail, self._drawn = trail, drawn
+        self._trail, self._drawn, self._wait = trail, drawn, _Wait(*map(float, state["guess"]["wait"]))
 
     def _model(self) -> dict[str, Any]:
         view = hashlib.sha256(np.ascontiguousarray(self._view.values + 0.0, dtype="<f4").tobytes()).hexdigest()[:12]
