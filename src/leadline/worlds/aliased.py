@@ -27,7 +27,7 @@ from leadline.worlds.view import View, ViewFunction
 from leadline.worlds.world import World
 
 _TRAIL, _PARKED = 9, 3  # A guess is parked once it is in one state for the third time in nine steps.
-_LONGER, _PROGRESS = 1.5, 1.1  # How the wait grows after a draw that did not raise the top weight by this factor.
+_LONGER, _PROGRESS = 1.1, 1.01  # How the wait grows after a draw that did not raise the top weight by this factor.
 
 
 class _Wait(NamedTuple):
