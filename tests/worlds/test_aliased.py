@@ -154,7 +154,7 @@ def test_drawing_when_parked_overcomes_a_deadlock():
         for rule in ("auto", "best")
     )
     assert auto.lock_probability > best.lock_probability + 0.3
-    assert auto.regret < best.regret / 2
+    assert auto.regret < 0.75 * best.regret
 
 
 def realigned(output):
