@@ -44,6 +44,7 @@ bench-frames-accuracy: $(READY)
 	$(BIN)/python benchmarks/acting.py
 	$(BIN)/python benchmarks/frames_accuracy.py
 	$(BIN)/python benchmarks/faults.py
+	$(BIN)/python benchmarks/real_frames.py
 	$(BIN)/python examples/pointmaze.py
 
 bench-accuracy: $(READY)
