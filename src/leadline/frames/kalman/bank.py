@@ -1,7 +1,8 @@
 """Extended Kalman filters side by side, one for each guess at how fast the frame drifts, weighed by their predictions.
 
-Drift is a random walk of the frame about the agent's present position. A filter may also hold a steady rate of turn,
-which is what a gyroscope's bias gives. Without drift the bank is one filter.
+Drift is a random walk of the frame about the agent's present position. A filter may also hold steady errors: a rate of
+turn, as a gyroscope's bias gives, and a share by which every move is too long, as a worn wheel gives.
+Without drift the bank is one filter.
 """
 
 from __future__ import annotations
@@ -19,17 +20,19 @@ from leadline.frames.beliefs.base import ClueReader, normalized, restored_array
 from leadline.frames.evidence import Clue
 from leadline.frames.kalman.belief import FrameBelief, Posterior, Trail, spread
 from leadline.frames.kalman.fitting import Fits
-from leadline.frames.kalman.frames import Frames, Model, Rows, with_slopes
+from leadline.frames.kalman.frames import Frames, Model, Rows
 from leadline.frames.transforms import times, undone
 
 _TURNS = (0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1)  # Each step's deviation of an angle or a log scale.
 _SLIPS = (0.01, 0.03, 0.1, 0.3, 1.0)  # The position's, as a share of the step's move.
 _CREEPS = (0, 0.01, 0.04, 0.16, 0.64)  # Or else as a share of a reading's noise, whether the agent moves or not.
 _RATE, _RATE_CHANGE = 2e-3, 1e-5  # The deviation of a steady turn per step, and of its change.
+_STRIDE = 0.02  # The deviation of the share by which moves are too long.
 _CHUNK = 20  # The most steps that pass between two advances of the filters.
 _LEAST_WEIGHT = -20.0  # No filter's log weight falls further, so that a change of pace can revive it.
 _FEWEST_OUTLIERS, _OUTLIER_SPREAD = 1e-5, 30.0
 _REJECTED = 1e-3  # A reading whose chance of being no outlier is below this does not fit.
+_VAST = 1e6
 _FAR = 30.0  # An update is iterated if the prediction's variance is this many times the noise.
 
 
@@ -58,12 +61,12 @@ class Bank(FrameBelief):
 
     @staticmethod
     def starting(model: Model, reference: Floats, fits: Fits, unit: float) -> Bank:
-        levels, rates = _levels_of(model), _rates(model)
+        levels, steady = _levels_of(model), _steady(model)
         frames, size = fits.frames.take(np.zeros(len(levels.turn), int)), fits.covariances.shape[1]
-        covariances = np.zeros((len(levels.turn), size + rates, size + rates))
+        covariances = np.zeros((len(levels.turn), size + len(steady), size + len(steady)))
         covariances[:, :size, :size] = fits.covariances[0]
-        covariances[:, size:, size:] = (_RATE * levels.rate[:, None, None]) ** 2 * np.eye(rates)
-        frames = frames._replace(extras=np.pad(frames.extras, ((0, 0), (0, rates))))
+        covariances[:, size:, size:] = levels.rate[:, None, None] * np.diag(steady**2)
+        frames = frames._replace(extras=np.pad(frames.extras, ((0, 0), (0, len(steady)))))
         return _bank(model, reference, frames, covariances, np.zeros(len(covariances)), 0 * covariances[:, 0], unit, 0)
 
     @property
@@ -106,8 +109,13 @@ class Bank(FrameBelief):
         if rates:
             drift[:, -rates:] = (_RATE_CHANGE * levels.rate[:, None]) ** 2
             frames, covariances = half_turned(frames, covariances)
-        frames, levers = model.moved(frames, last - posterior.reference)
-        covariances = spread(covariances, levers, steps * drift)
+        moved, levers = model.moved(frames, last - posterior.reference)
+        covariances, moves = spread(covariances, levers, steps * drift), moved.positions - frames.positions
+        frames = moved
+        if len(_steady(model)) > rates:
+            frames = frames._replace(positions=frames.positions + moves * frames.extras[:, -rates - 1, None])
+            covariances[:, :space] += moves[:, :, None] * covariances[:, None, -rates - 1]
+            covariances[:, :, :space] += covariances[:, :, -rates - 1, None] * moves[:, None]
         if rates:
             frames, covariances = half_turned(frames, covariances)
         return last, frames, covariances, self._log_weights, drift
@@ -118,7 +126,8 @@ class Bank(FrameBelief):
             return None if clue.move is None else self
         reference, frames, covariances, log_weights, drift = self._advanced()
         weights, entries = normalized(log_weights), rows.values.shape[1]
-        late = clue.reading.delay * drift[:, 0]  # The frame has drifted since a late reading was taken.
+        # The frame has drifted since a late reading was taken.
+        late = clue.reading.delay * drift[:, 0] if clue.reading.delay >= 1 else None
         update = _update(model, reference, frames, covariances, rows, late, weights)
         share = max(model.standards.outlier_rate, _FEWEST_OUTLIERS)
         inlier = math.log1p(-share) - (update.squares + update.log_sizes) / 2
@@ -155,7 +164,7 @@ class Bank(FrameBelief):
     @staticmethod
     def from_saved(model: Model, saved: dict[str, Any]) -> Bank:
         count = len(_levels_of(model).turn)
-        filters = Posterior.restored(saved, model, count, len(model.scaled) + _rates(model))
+        filters = Posterior.restored(saved, model, count, len(model.scaled) + len(_steady(model)))
         log_weights, drift = (
             restored_array(saved["log_weights"], (count,)),
             restored_array(saved["drift"], (count, model.size)),
@@ -189,6 +198,12 @@ def _rates(model: Model) -> int:
     return model.family.turns * model.drifts
 
 
+def _steady(model: Model) -> Floats:
+    """The deviations of the stride, unless the family has a scale of its own, and then of the rates of turn."""
+    rates = _rates(model)
+    return np.array([_STRIDE] * (0 < rates == len(model.family.prior_sd)) + [_RATE] * rates)
+
+
 class _Update(NamedTuple):
     """Each filter's step and covariance if the reading is an inlier, its χ², and its prediction's log determinant."""
 
@@ -199,18 +214,21 @@ class _Update(NamedTuple):
 
 
 def _update(
-    model: Model, reference: Floats, frames: Frames, covariances: Floats, rows: Rows, late: Floats, weights: Floats
+    model: Model,
+    reference: Floats,
+    frames: Frames,
+    covariances: Floats,
+    rows: Rows,
+    late: Floats | None,
+    weights: Floats,
 ) -> _Update:
     """Where the step is long, the reading is linearized again at its end."""
     (count, size), entries = covariances.shape[:2], rows.values.shape[1]
     steps, slopes, at = np.zeros((count, size)), np.zeros((count, entries, size)), frames
     for again in range(3):
-        nudged, nudges = model.nudged(at)
-        errors, own = with_slopes(
-            np.nan_to_num(model.errors(nudged, reference, rows)[:, 0].clip(-1e30, 1e30), nan=1e30), nudges
-        )
-        slopes[:, :, : len(nudges)], noise = own, np.eye(entries)
-        if late.any():
+        errors, own = model.linearized(at, reference, rows)
+        slopes[:, :, : own.shape[-1]], noise = own, np.eye(entries)
+        if late is not None:
             noise = noise + late[:, None, None] * own[..., : model.family.space] @ own[
                 ..., : model.family.space
             ].swapaxes(1, 2)
@@ -219,11 +237,14 @@ def _update(
         (precision, log_sizes), surprise = _inverted(predicted), times(slopes, steps) - errors
         gains = cross @ precision
         steps = times(gains, surprise)
-        if again == 2 or weights @ predicted[:, 0, 0] < _FAR:
+        if again == 2 or weights @ predicted[:, 0, 0] < _FAR or model.is_linear(reference, rows):
             break
         at = model.retracted(frames, _bounded(steps, model))
-    kept = np.eye(size) - gains @ slopes  # Joseph's form stays positive where the prior is vast.
-    after = kept @ covariances @ kept.swapaxes(1, 2) + gains @ noise @ gains.swapaxes(1, 2)
+    if predicted.max() > _VAST:  # Joseph's form stays positive where a subtraction would not.
+        kept = np.eye(size) - gains @ slopes
+        after = kept @ covariances @ kept.swapaxes(1, 2) + gains @ noise @ gains.swapaxes(1, 2)
+    else:
+        after = covariances - gains @ cross.swapaxes(1, 2)
     squares = np.einsum("ki,kij,kj->k", surprise, precision, surprise)
     return _Update(_bounded(steps, model), (after + after.swapaxes(1, 2)) / 2, squares, log_sizes)
 

@@ -17,6 +17,8 @@ from leadline.frames.beliefs.base import Belief, Ellipsoid, restored_array, stan
 from leadline.frames.kalman.frames import Frames, Model
 from leadline.frames.transforms import UNKNOWN_OFFSET, named, times, undone
 
+_MARGIN = 1.15  # On the variance. Real drift comes in bursts, as in turns, where a random walk is even.
+
 
 class Summary(NamedTuple):
     """A frame about `reference`, and the covariance of its shift's coordinates. Each step since adds `drift` to it.
@@ -143,12 +145,13 @@ class Posterior:
     @cached_property
     def covariance(self) -> Floats:
         _, rows, weights, apart = self._mean
-        return np.tensordot(weights, self.covariances[rows], 1) + (apart.T * weights) @ apart
+        return np.einsum("k,kij->ij", weights, self.covariances[rows]) + (apart.T * weights) @ apart  # type: ignore[no-any-return]
 
     @cached_property
     def summary(self) -> Summary:
-        size = self.model.size
-        return Summary(self.reference, *self.frame[:2], self.covariance[:size, :size], self.weights @ self.drift)
+        size, margin = self.model.size, _MARGIN if self.model.drifts else 1.0
+        covariance, drift = margin * self.covariance[:size, :size], margin * self.weights @ self.drift
+        return Summary(self.reference, *self.frame[:2], covariance, drift)
 
     def saved(self) -> dict[str, Any]:
         arrays = {"reference": self.reference, "covariances": self.covariances, **self.frames._asdict()}
@@ -201,7 +204,7 @@ class FrameBelief(Belief):
     @cached_property
     def undetermined(self) -> tuple[str, ...]:
         family, covariance, size = self.model.family, self.posterior.covariance, self.model.size
-        far = min(family.offset_sd.min() / 2, 30 * self.unit, UNKNOWN_OFFSET / 1e3)
+        far = min(family.offset_sd.min() / 2, 30 * self.unit, UNKNOWN_OFFSET / 10)
         names = named("position", "along", covariance[: family.space, : family.space], far)
         names += family.part_names(covariance[family.space : size, family.space : size])
         doubts = zip(covariance.diagonal()[size:], self.model.scaled, strict=False)
