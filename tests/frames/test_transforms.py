@@ -323,3 +323,26 @@ def test_through_the_wrappers(localizer):
 def test_bad_arguments(make, message):
     with pytest.raises(ll.InputError, match=message):
         make()
+
+
+def test_one_fix_favours_no_family_however_vague_its_offset():
+    families = {"offset": ll.ContinuousOffsets([-5, -5], 5), "rigid": ll.Rigid()}
+    localizer = ll.Alternatives({name: ll.Localizer(family, fixes()) for name, family in families.items()})
+    localizer.step([1, 2], [0, 0])
+    assert (localizer.weights["rigid"], localizer.status) == (0.5, "searching")
+    localizer.step([1, 7], [5, 0])
+    assert localizer.leader == "rigid"
+
+
+@pytest.mark.parametrize("matrix", [rotation(np.array([2.0])), np.diag([-1.5, 1])])
+def test_known_moves_find_an_affine_frame_that_is_turned_or_mirrored(matrix):
+    rng, localizer, seen = (
+        np.random.default_rng(0),
+        ll.Localizer(ll.Affine(), evidence=ll.KnownMoves(0.02)),
+        np.zeros(2),
+    )
+    localizer.step(seen)
+    for move in rng.normal(size=(20, 2)):
+        localizer.step(seen := seen + rng.normal(matrix @ move, 0.02), action=move)
+    assert (localizer.outliers, localizer.findings) == (0, ())
+    np.testing.assert_allclose(localizer.estimate[2:], matrix.ravel(), atol=0.02)

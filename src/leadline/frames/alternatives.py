@@ -13,6 +13,7 @@ from leadline.core.arrays import Floats
 from leadline.core.errors import InputError
 from leadline.frames.beliefs.base import normalized, restored_array
 from leadline.frames.localizer import Localizer, Status
+from leadline.frames.transforms import UNKNOWN_OFFSET
 
 _LEAST_WEIGHT = -40.0  # No log weight falls further, so that a model can come back.
 _SURE = 0.95
@@ -62,9 +63,18 @@ class Alternatives(Localizer):
     def step(self, observation: ArrayLike, reading: object = None, **step: Any) -> Floats:
         members = [copy.copy(member) for member in self._members]  # So that a step that fails changes nothing.
         states = [member.step(observation, reading, **step) for member in members]
-        scores = self._log_weights + [member._log_chance for member in members]
+        scores = self._log_weights + np.multiply([member._log_chance for member in members], not self._is_adrift)
         self._members, self._log_weights = members, np.maximum(scores - scores.max(), _LEAST_WEIGHT)
         return states[int(self._log_weights.argmax())]
+
+    @property
+    def _is_adrift(self) -> bool:
+        """Whether some model may still be anywhere. Its prior is then too vague to give a reading a fair chance."""
+        return any(
+            np.max(getattr(one.shifts, "offset_sd", 0)) >= UNKNOWN_OFFSET
+            and any(name.startswith("position") for name in one.undetermined)
+            for one in self._members
+        )
 
     @property
     def leader(self) -> Hashable:

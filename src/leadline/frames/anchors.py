@@ -67,9 +67,9 @@ def check_rate(rate: float) -> float:
 def as_anchors(anchors: Anchor | Sequence[Anchor] | None, family: Shifts) -> tuple[Anchor, ...]:
     """None, one or several anchors, each checked against the family."""
     if not isinstance(family, Shifts):
-        raise InputError(
-            f"A {type(family).__name__} is not a family of shifts.", "Use Offsets, ContinuousOffsets or Maps."
-        )
+        what = f"The class {family.__name__}" if isinstance(family, type) else f"A {type(family).__name__}"
+        remedy = "Build one, such as Offsets(...), ContinuousOffsets(...), Rigid(2) or Maps(...)."
+        raise InputError(f"{what} is not a family of shifts.", remedy)
     listed = () if anchors is None else tuple(anchors) if isinstance(anchors, list | tuple) else (anchors,)
     for anchor in listed:
         if not isinstance(anchor, Anchor):

@@ -305,8 +305,9 @@ class Localizer:
 
     def _seen_before(self, point: Floats, delay: float) -> Floats:
         """The observation so many steps ago. One from before the episode is NaN, so that its reading is dropped."""
-        hint = "Give the localizer a max_delay of at least that."
-        delay = real_number(delay, "A reading's delay", least=0, most=self._max_delay, hint=hint)
+        if (delay := real_number(delay, "A reading's delay", least=0)) > self._max_delay:
+            cause = f"A reading is {delay:g} steps late, and the localizer keeps {self._max_delay}."
+            raise InputError(cause, f"Build it with max_delay={math.ceil(delay)} or more.")
         if delay > len(self._recent):
             return point * np.nan
         later, earlier = ((point, *self._recent)[end(delay)] for end in (math.floor, math.ceil))

@@ -12,6 +12,7 @@ from leadline.core.errors import InputError
 from leadline.frames.anchors import NumericAnchor
 from leadline.frames.evidence import Evidence, Step
 from leadline.frames.maps import Maps
+from leadline.frames.noise import EXACT
 from leadline.frames.readings import Candidates, Reading
 from leadline.frames.shifts import Shifts
 
@@ -61,12 +62,16 @@ class KnownMoves(Evidence):
     """Each action moves the position by a known vector, so the observed move shows gains and rotations, but no offset.
 
     Args:
-        noise: The standard deviation of an observed move, for all axes or for each. Steps' errors must be independent.
+        noise: The standard deviation of an observed move, in the observation's units, for all axes or for each. The
+            steps' errors must be independent.
         function: From an action to its move. By default the action is the move.
     """
 
     def __init__(self, noise: ArrayLike, function: Callable[[Any], ArrayLike] | None = None) -> None:
-        self.noise, self.function = per_axis(noise, "noise", max(np.size(noise), 1), least=1e-12), function
+        self.noise, self.function = (
+            np.maximum(per_axis(noise, "noise", max(np.size(noise), 1), least=0), EXACT),
+            function,
+        )
 
     def move(self, action: Any, family: Shifts) -> Floats:
         if action is None:

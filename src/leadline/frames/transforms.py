@@ -101,6 +101,8 @@ class Transforms(Shifts):
         if shift.ndim > 1 or key != shift.tobytes():
             correction = undone(self.matrix(shift))
             self._last = (shift.tobytes(), correction) if shift.ndim == 1 else self._last
+        if observation.ndim == 1 and not math.isfinite(sum(observation.tolist())):
+            observation = np.where(np.isfinite(observation), observation, np.nan)
         position = times(correction, observation[..., : self.space] - shift[..., : self.space])
         return self.carried(correction, position, observation)
 
@@ -341,6 +343,11 @@ class Affine(Transforms):
     def steps(self, corrections: Floats, origins: Floats) -> Floats:
         change = corrections - origins
         return change.reshape(*change.shape[:-2], -1)
+
+    def starts(self) -> Floats:
+        """A search cannot pass through a singular matrix, so it starts from mirror images too."""
+        turns = spread_rotations(self.space) if self.space in (2, 3) else np.eye(self.space)[None]
+        return np.concatenate([turns, turns * np.append(-1, np.ones(self.space - 1))])
 
     def tangents(self, corrections: Floats) -> Floats:
         return np.broadcast_to(self._generators, (*corrections.shape[:-2], *self._generators.shape))

@@ -14,6 +14,7 @@ from leadline.core.findings import Finding, gravest_first
 from leadline.replay.clocks import choose
 from leadline.replay.columns import AXES, LARGEST, files_of, opened
 from leadline.replay.inputs import LEAST_NOISE, Poses, Readings, read_fixes, read_poses, read_ranges
+from leadline.replay.lag import check_lag
 from leadline.replay.recording import Recording, ShiftKind, Track
 from leadline.replay.results import Alignment, Drawing, correction, left_open
 from leadline.replay.scoring import radius, score, truth_at
@@ -71,6 +72,8 @@ def align(
             message = "The truth has no z, so the score is for x and y alone."
             notes.append(Finding("spare-z", "note", message, "Give the truth a z to score all three."))
         true_path, findings = true_path[:, : recording.space], findings + notes
+    if shift != "affine":
+        findings += check_lag(recording, path.times, offset)
     result = track(recording, shift, drift=drift, smooth=smooth)
     if true_path is not None:
         scored, notes = score(path, result, true_path, start)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from leadline.core.arrays import Floats, Ints
 from leadline.core.findings import Finding
 
@@ -28,6 +30,10 @@ class Recording:
     noise: Floats
     beacons: Floats | None = None
     beacon_of: Ints | None = None
+
+    def observed(self, at: Floats) -> Floats:
+        """The positions at these rows of `poses`, or between them."""
+        return np.column_stack([np.interp(at, np.arange(len(axis)), axis) for axis in self.poses[:, : self.space].T])
 
 
 @dataclass(frozen=True, eq=False)

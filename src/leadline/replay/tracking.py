@@ -20,15 +20,16 @@ from leadline.frames.readings import Reading
 from leadline.frames.rotations import turned
 from leadline.frames.shifts import ContinuousOffsets, Shifts
 from leadline.frames.transforms import UNKNOWN_OFFSET, Affine, Rigid, Similarity, times
+from leadline.replay.doubts import doubts
 from leadline.replay.recording import Recording, ShiftKind, Track
 
 _RANGE_SCALE_SD = 0.1
 _OUTLIER_RATE = 0.005
 _RICHER = {
     "offset": "Try --shift rigid, which can also turn",
-    "rigid": "Try --shift similarity, which also has a scale",
-    "similarity": "Try --shift affine, which can also shear",
-    "affine": "Check --time-offset",
+    "rigid": "Try --shift similarity for a scale, or affine for a mirrored axis",
+    "similarity": "Try --shift affine, which can also shear and mirror",
+    "affine": "Look for jumps in the poses",
 }
 _MEMORY = 0.9  # How much of the mean squared miss is kept from one reading to the next.
 
@@ -66,7 +67,8 @@ def track(recording: Recording, shift: ShiftKind, *, drift: Literal["none", "aut
         belief.undetermined,
         next(iter(belief.range_scales), None),
         outliers,
-        tuple(replace(finding, remedy=_remedy(shift, drift)) for finding in localizer.findings),
+        tuple(replace(finding, remedy=_remedy(shift, drift)) for finding in localizer.findings)
+        or doubts(recording, forward.frames, _belief(localizer)),
     )
 
 
@@ -75,7 +77,7 @@ def _remedy(shift: ShiftKind, drift: str) -> str:
     richer = _RICHER[shift]
     if drift == "none":
         richer = f"{richer}, with --drift auto" if shift == "offset" else "Try --drift auto, since real frames wander"
-    return f"{richer}. Check that --noise is not too small."
+    return f"{richer}. Check --time-offset, and that --noise is not too small."
 
 
 def _family(kind: ShiftKind, space: int) -> Shifts:
@@ -167,8 +169,7 @@ def _joined(model: Model, forward: _Pass, backward: _Pass) -> tuple[Summary, Flo
 def _fitted(recording: Recording, localizer: Localizer) -> tuple[FrameBelief, Floats, int]:
     """The best constant frame; the variance of the readings' misses beyond their noise; and how many are wild."""
     last, space = _belief(localizer), recording.space
-    model, observed = last.model, recording.poses[:, :space]
-    points = np.column_stack([np.interp(recording.at, np.arange(len(observed)), axis) for axis in observed.T])
+    model, points = last.model, recording.observed(recording.at)
     clues = (
         Clue(model.shifts, localizer._anchors[0], one, point)
         for (_, one), point in zip(_readings(recording), points, strict=True)

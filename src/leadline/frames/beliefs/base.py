@@ -48,7 +48,7 @@ class Ellipsoid:
 
     @property
     def radius(self) -> float:
-        return float(np.sqrt(np.linalg.eigvalsh(self.shape)[-1]))
+        return float(np.sqrt(np.abs(np.linalg.eigvalsh(self.shape)).max()))
 
     def __contains__(self, shift: ArrayLike) -> bool:
         difference = wrapped(np.asarray(shift, dtype=np.float64) - self.centre, self.period)
@@ -170,7 +170,7 @@ def restored_logs(saved: list[float | None], size: int) -> Floats:
 def restored_array(saved: Any, shape: tuple[int, ...], *, finite: bool = True) -> Floats:
     values = np.array(saved, dtype=np.float64)
     if values.shape != shape or np.isinf(values).any() or (finite and np.isnan(values).any()):
-        raise ValueError(f"it has no valid array of shape {shape}; was it saved with another size=?")
+        raise ValueError(f"it has no valid array of shape {shape}; was it saved with another size= or drift=?")
     return values
 
 

@@ -77,6 +77,13 @@ class Bank(FrameBelief):
     def convincing(self) -> bool:  # type: ignore[override]
         return self._readings >= 2
 
+    @property
+    def at_limit(self) -> bool:
+        """Whether most of the weight is on the fastest drift of some kind."""
+        levels = _levels_of(self.model)
+        fastest = (levels.turn == _TURNS[-1]) | (levels.slip == _SLIPS[-1]) | (levels.creep == _CREEPS[-1])
+        return bool(self.posterior.weights @ fastest > 0.9)
+
     def aged(self, observation: Floats) -> Bank:
         trail = self.trail.after(observation[: self.model.family.space])
         aged = Bank(self.posterior, self._log_weights, trail, self.unit, self._readings)

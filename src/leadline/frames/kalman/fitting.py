@@ -7,7 +7,7 @@ import numpy as np
 
 from leadline.core.arrays import Floats
 from leadline.frames.kalman.frames import Frames, Model, Rows, with_slopes
-from leadline.frames.ranges import Ranges
+from leadline.frames.ranges import KnownMoves, Ranges
 from leadline.frames.transforms import UNKNOWN_OFFSET, times, undone
 
 _TAILS = 10.0  # The degrees of freedom of a robust fit's errors.
@@ -35,6 +35,10 @@ def starts(model: Model, reference: Floats, groups: Sequence[Rows], known: Frame
             beacon = rows.source.beacons[rows.channel]
             places = np.vstack([places, directions + np.append(beacon, places[0, len(beacon) :])])
     corrections = family.starts()
+    for rows in groups:
+        if isinstance(rows.source, KnownMoves) and family.linear:  # Its own least squares are a step from the best.
+            unmoved = rows.observations - rows.values
+            corrections = np.vstack([corrections, [np.eye(family.space) + np.linalg.lstsq(rows.values, unmoved)[0].T]])
     count = len(places) * len(corrections)
     fresh = (
         np.repeat(places, len(corrections), axis=0),

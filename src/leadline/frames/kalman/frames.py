@@ -95,7 +95,7 @@ class Model:
             value, noise = source.law_of(clue.reading, self._entries(source, channel, seen))
         if not (np.abs(value).max() < 1e100 and np.isfinite(noise).all()):
             return None
-        floor = EXACT * (1 + np.abs(value).max() / 1e3) + clue.resolution
+        floor = 10 * EXACT * (1 + np.abs(value).max() / 1e3) + clue.resolution
         whitener = (
             np.linalg.inv(np.linalg.cholesky(noise))
             if noise.ndim == 2

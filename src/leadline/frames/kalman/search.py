@@ -14,6 +14,7 @@ import numpy as np
 
 from leadline.core.arrays import Floats
 from leadline.core.schema import known as known_number
+from leadline.frames.anchors import Coordinate, Projection
 from leadline.frames.beliefs.base import MISFIT, ClueReader, normalized, restored_array
 from leadline.frames.evidence import Clue
 from leadline.frames.kalman.bank import Bank
@@ -165,9 +166,14 @@ def _unit(model: Model, frame: Frames, reference: Floats, rows: Rows) -> float:
 
 def _is_settled(model: Model, reference: Floats, groups: list[Rows], fits: Fits) -> bool:
     family, covariance = model.family, fits.covariances[0]
-    if len(fits.costs) > 1 or (
-        not family.linear and covariance.diagonal()[family.space : model.size].max(initial=0) > _NARROW**2
+    if (
+        family.linear
+        and family.dimension == family.space
+        and all(isinstance(rows.source, Projection | Coordinate) for rows in groups)
     ):
+        return len(fits.costs) == 1
+    narrow = _NARROW * (np.linalg.norm(fits.frames.corrections[0], -2) if family.linear else 1)
+    if len(fits.costs) > 1 or covariance.diagonal()[family.space : model.size].max(initial=0) > narrow**2:
         return False
     values, vectors = np.linalg.eigh(covariance)
     steps = 2 * (vectors * np.sqrt(np.abs(values))).T
