@@ -10,7 +10,7 @@ demo: $(READY)
 	@$(BIN)/leadline demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 check: $(READY)
 	$(BIN)/ruff check .

@@ -167,7 +167,7 @@ def _joined(model: Model, forward: _Pass, backward: _Pass) -> tuple[Summary, Flo
 
 
 def _fitted(recording: Recording, localizer: Localizer) -> tuple[FrameBelief, Floats, int]:
-    """The best constant frame; the variance of the readings' misses beyond their noise; and how many are wild."""
+    """The best constant frame; the variance of the misses that is not noise; and how many are wild."""
     last, space = _belief(localizer), recording.space
     model, points = last.model, recording.observed(recording.at)
     clues = (
@@ -191,5 +191,11 @@ def _fitted(recording: Recording, localizer: Localizer) -> tuple[FrameBelief, Fl
         )
         wild = squares > 25 * max(np.median(squares), 1)
         frames, widening = fits.frames, float(np.sqrt(max(squares[~wild].mean(), 1)))
-    excess = (widening**2 - 1) * np.mean(recording.noise**2) * np.eye(space)
+    # Noise is new at each reading, so whatever successive misses share is an error of the path, however small.
+    misses = [model.errors(frames.take([0]), reference, rows)[0] for rows in groups]
+    shared = np.concatenate([(own[1:] * own[:-1]).mean(axis=1) for own in misses]).clip(
+        -9 * widening**2, 9 * widening**2
+    )
+    lasting = shared.mean() if len(shared) > 10 and shared.sum() > 3 * np.linalg.norm(shared) else 0.0
+    excess = max(widening**2 - 1, lasting) * np.mean(recording.noise**2) * np.eye(space)
     return Search.of(model, reference, fits, last.unit), excess, int(wild.sum())

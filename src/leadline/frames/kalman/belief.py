@@ -17,7 +17,7 @@ from leadline.frames.beliefs.base import Belief, Ellipsoid, restored_array, stan
 from leadline.frames.kalman.frames import Frames, Model
 from leadline.frames.transforms import UNKNOWN_OFFSET, named, times, undone
 
-_MARGIN = 1.15  # On the variance. Real drift comes in bursts, as in turns, where a random walk is even.
+_MARGIN = 1.1  # On the variance. Real drift comes in bursts, as in turns, where a random walk is even.
 
 
 class Summary(NamedTuple):
