@@ -135,7 +135,7 @@ class NumericAnchor(Anchor):
     def deviations(self, size: int) -> Floats:
         if len(self.noise) == size:
             return self.noise
-        return np.full(size, self.noise[0]) if len(self.noise) == 1 else per_axis(self.noise, "noise", size)
+        return self.noise.repeat(size) if len(self.noise) == 1 else per_axis(self.noise, "noise", size)
 
     def log_likelihood(self, reading: Reading, candidates: Candidates) -> Floats:
         channel = self.channel_of(reading, candidates.family)

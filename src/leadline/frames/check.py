@@ -6,19 +6,21 @@ noticed even after a long good run. The stakes sum to 1, so by Ville's inequalit
 probability at most 1%.
 """
 
+import math
 from typing import NamedTuple
+
+from scipy.special import chdtrc
 
 from leadline.core.findings import Finding
 
-_BETS = (0.2, 0.5, 0.8)
 _ALARM = 100.0
 _LEAST_P = 0.01  # No single reading counts for more than this, so one wild value raises no alarm.
 
 
 class Check(NamedTuple):
-    """The `worth` of each kind of bet after so many `readings`. Once raised, the `alarm` stays for the episode."""
+    """The `worth` of the bets with κ = 0.2, 0.5 and 0.8 after so many `readings`. Once raised, the `alarm` stays."""
 
-    worth: tuple[float, ...] = (0.0,) * len(_BETS)
+    worth: tuple[float, ...] = (0.0, 0.0, 0.0)
     readings: int = 0
     alarm: bool = False
 
@@ -26,10 +28,19 @@ class Check(NamedTuple):
         """`faults` is the share of readings that the model itself expects not to fit."""
         if self.alarm:
             return self
-        p, count = min(max(p_value + faults, _LEAST_P), 1.0), self.readings + 1
-        stake = 1 / (count * (count + 1) * len(_BETS))
-        worth = tuple([(own + stake) * bet * p ** (bet - 1) for own, bet in zip(self.worth, _BETS, strict=True)])
+        p, count, (bold, even, timid) = p_value + faults, self.readings + 1, self.worth
+        p, stake = 1.0 if p > 1 else p if p > _LEAST_P else _LEAST_P, 1 / (3 * count * (count + 1))
+        worth = (bold + stake) * 0.2 * p**-0.8, (even + stake) * 0.5 * p**-0.5, (timid + stake) * 0.8 * p**-0.2
         return Check(worth, count, sum(worth) >= _ALARM)
+
+
+def tail(square: float, freedom: int) -> float:
+    """The chance of a larger χ². The usual cases have closed forms, which are quicker than a call to SciPy."""
+    if square <= 0:
+        return 1.0
+    if freedom <= 2:
+        return math.exp(-square / 2) if freedom == 2 else math.erfc(math.sqrt(square / 2))
+    return float(chdtrc(freedom, square))
 
 
 def misfit_finding(check: Check, outliers: int, richer: str) -> Finding:

@@ -185,7 +185,7 @@ def as_evidence(evidence: Evidence | Sequence[Evidence]) -> tuple[Evidence, ...]
     return listed  # type: ignore[no-any-return]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # Never changed, but not frozen, which would slow every update.
 class Clue:
     """Evidence that can be scored against any shifts, then or later.
 

@@ -37,6 +37,7 @@ from leadline.frames.transforms import Transforms
 from leadline.frames.wild import Wild
 
 Status = Literal["searching", "locked", "contradicted"]
+_SINGLE = np.dtype(np.float32)
 _FORMAT = "leadline-localizer/1"
 
 
@@ -157,7 +158,7 @@ class Localizer:
         aged, self._log_chance = standing.belief, 0.0
         if reading is not None or self._evidence:
             # A float32 observation is rounded, and an exact reading must allow for that.
-            single = getattr(observation, "dtype", None) == np.float32
+            single = getattr(observation, "dtype", None) == _SINGLE
             resolution = 2.4e-7 * float(np.abs(point).max()) if single else 0.0
             move = None
             if self._evidence:

@@ -52,6 +52,13 @@ def log_density(value: Floats, predicted: Floats, noise: Floats, period: Floats 
     if noise.ndim == 2:
         whitened = np.linalg.solve(np.linalg.cholesky(noise), wrapped(predicted - value, period).T)
         return np.nan_to_num(-0.5 * np.square(whitened).sum(axis=0), nan=-np.inf, neginf=-np.inf)  # type: ignore[no-any-return]
+    if period is None and len(variances := set(noise.tolist())) == 1 and 0 not in variances:  # The usual case.
+        squares = None
+        for axis, read in enumerate(value.tolist()):
+            miss = predicted[:, axis] - read
+            np.multiply(miss, miss, miss)
+            squares = miss if squares is None else np.add(squares, miss, squares)
+        return np.multiply(squares, -0.5 / variances.pop(), squares)  # type: ignore[arg-type,no-any-return]
     periods = [0.0] * len(value) if period is None else np.broadcast_to(period, len(value)).tolist()
     total = None
     for axis, (read, variance, turn) in enumerate(zip(value.tolist(), noise.tolist(), periods, strict=True)):

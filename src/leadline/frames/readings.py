@@ -29,9 +29,10 @@ class Reading:
     delay: float = 0
 
     def __post_init__(self) -> None:
-        for name in ("value", "covariance", "axis", "anchor", "delay"):
-            if (given := getattr(self, name)) is not None and type(given) is not int:
-                object.__setattr__(self, name, _plain(given))
+        fields = vars(self)
+        for name, given in fields.items():
+            if given is not None and type(given) is not int:
+                fields[name] = _plain(given)
 
 
 def _plain(value: Any) -> Any:

@@ -9,11 +9,9 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from scipy.special import chdtrc
-
 from leadline.frames.anchors import NumericAnchor
 from leadline.frames.beliefs.base import MISFIT, Belief, ClueReader, Standards, restored_array
-from leadline.frames.check import Check
+from leadline.frames.check import Check, tail
 from leadline.frames.evidence import Clue, Evidence
 
 
@@ -74,11 +72,12 @@ def _checked(check: Check, belief: Belief | None, clue: Clue, faults: float) -> 
     """Evidence without a known noise counts only when it is impossible."""
     if belief is None:
         return check.after(0.0, faults)
-    entries = clue.source._noisy if isinstance(clue.source, Evidence) else 0
     if isinstance(clue.source, NumericAnchor):
         entries = len(clue.reading.value) if isinstance(clue.reading.value, tuple) else 1
+    else:
+        entries = clue.source._noisy if isinstance(clue.source, Evidence) else 0
     if entries:
-        return check.after(float(chdtrc(entries, max(_misfit(belief, clue), 0.0))), faults)
+        return check.after(tail(_misfit(belief, clue), entries), faults)
     if clue.wild:
         return check.after(float(_misfit(belief, clue) < math.inf), clue.wild.rate)
     return check if clue.move else check.after(1.0, faults)
