@@ -59,7 +59,7 @@ def test_rows_in_any_order_give_the_same_poses_in_that_order():
         (
             "# a title, with a comma\n# timestamp tx ty tz qx qy qz qw\n",
             "  ",
-            lambda text: gzip.compress(text.encode()),
+            lambda text: gzip.compress(text.encode(), mtime=0),
         ),
         (
             "# one two three four five six seven eight\n\n",

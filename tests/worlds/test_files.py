@@ -267,7 +267,12 @@ def test_other_sizes(folder, monkeypatch):
 
 def test_named_table(folder):
     pl.read_csv(TABLE.encode()).write_parquet(stream := io.BytesIO())
-    for content in (TABLE, TABLE.replace(",", ";").replace(".", ","), gzip.compress(TABLE.encode()), stream.getvalue()):
+    for content in (
+        TABLE,
+        TABLE.replace(",", ";").replace(".", ","),
+        gzip.compress(TABLE.encode(), mtime=0),
+        stream.getvalue(),
+    ):
         world = read(folder, content)
         assert (world.names, world.action_names, world.axes) == (("dock", "hall", "room"), ("go", "wait"), ("state",))
         assert law(world.dynamics, 1, 0) == {(2, 0, False): 0.75, (1, -1, False): 0.25}
