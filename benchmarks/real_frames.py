@@ -82,8 +82,8 @@ def episode(case: Case, seed: int) -> tuple[float, float, float, bool]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--episodes", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=2000)
     parser.add_argument("--only", default="", help="run the cases with this in their name")
     arguments, rows = parser.parse_args(), []
     print(
