@@ -5,7 +5,7 @@
     log = ll.read_log("trial.csv", unit="user", action="send", reward="steps", behavior="treat:0.6")
     print(ll.evaluate(log, ["always:1", "always:0"]))
 
-The names in `__all__`, and those of `leadline.gym`, are the public interface.
+The names in `__all__`, and those of `leadline.gym` and `leadline.theory`, are the public interface.
 They load on first use, so importing leadline is quick.
 """
 
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from leadline.replay.align import align
     from leadline.replay.episodes import read_episodes
     from leadline.replay.results import Alignment
+    from leadline.studies.study import Studies, study
     from leadline.worlds.aliased import AliasedLocalizer
     from leadline.worlds.making import make_world
     from leadline.worlds.rollout import Rollout, rollout
@@ -91,6 +92,7 @@ __all__ = [
     "Rigid",
     "Rollout",
     "Similarity",
+    "Studies",
     "Transition",
     "Truth",
     "Unknown",
@@ -106,6 +108,7 @@ __all__ = [
     "read_log",
     "rollout",
     "simulate",
+    "study",
     "truth",
 ]
 
@@ -142,6 +145,7 @@ _HOMES = {
     "replay.align": ("align",),
     "replay.episodes": ("read_episodes",),
     "replay.results": ("Alignment",),
+    "studies.study": ("Studies", "study"),
     "worlds.aliased": ("AliasedLocalizer",),
     "worlds.making": ("make_world",),
     "worlds.rollout": ("Rollout", "rollout"),

@@ -17,6 +17,7 @@ from leadline.cli.place import place
 from leadline.cli.plan import plan
 from leadline.cli.rollout import rollout
 from leadline.cli.simulate import simulate
+from leadline.cli.study import study
 from leadline.cli.truth import truth
 from leadline.core.errors import InputError
 
@@ -37,6 +38,7 @@ app.command(place)
 app.command(plan)
 app.command(rollout)
 app.command(simulate)
+app.command(study)
 app.command(truth)
 
 

@@ -103,6 +103,11 @@ def mse_bound(rows: int, depth: int, overlap: float, constants: Constants) -> fl
     return scaled * (constants.span / 2) * (constants.span / 2)
 
 
+def slow_rate(overlap: float, constants: Constants) -> float:
+    """β = 2/(2 + mixing_time · log L)."""
+    return 2 / (2 + constants.mixing_time * math.log(overlap))
+
+
 def calibration(rows: int, windows: int, depth: int, overlap: float, constants: Constants) -> Calibration:
     """The guarantee at one depth.
 
@@ -118,5 +123,5 @@ def calibration(rows: int, windows: int, depth: int, overlap: float, constants: 
         constants.reward_range,
         bound if math.isfinite(bound) else None,
         "slow" if slow else "parametric",
-        2 / (2 + constants.mixing_time * math.log(overlap)) if slow else 1.0,
+        slow_rate(overlap, constants) if slow else 1.0,
     )

@@ -25,10 +25,11 @@ def style(axes: Axes, x: str = "", y: str = "") -> None:
     axes.set_ylabel(y, color=MUTED, fontsize=9)
 
 
-def svg(chart: Figure, name: str) -> str:
+def svg(chart: Figure, name: str, *, transparent: bool = True) -> str:
     """The `<svg>` element. Its ids begin with `name`, so that they are unique in a page and the same in every run."""
     stream = io.StringIO()
-    chart.savefig(stream, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    unstamped = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    chart.savefig(stream, format="svg", transparent=transparent, metadata=unstamped)
     text = stream.getvalue()
     ids: dict[str, int] = {}
     return re.sub(

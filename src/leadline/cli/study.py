@@ -1,0 +1,34 @@
+"""`leadline study`."""
+
+import sys
+from pathlib import Path
+
+import leadline as ll
+from leadline.cli.output import JsonFlag, print_json, print_text
+
+
+def study(
+    names: list[str],
+    /,
+    *,
+    out: Path,
+    quick: bool = False,
+    workers: int | None = None,
+    seed: int = 0,
+    json: JsonFlag = False,
+) -> None:
+    """Measure what the theory predicts, and say of each claim whether it held.
+
+    Args:
+        names: all, or any of depth, risk, lower-bound, unknown-occupancy, coverage, structure, impossibility, locking,
+            noise, tails, landmarks, particles and richer-worlds.
+        out: The folder for the tables, the figures and index.html. An interrupted run goes on from there.
+        quick: Use few draws and small sizes. That shows that a study runs, and settles little.
+        workers: The number of processes. By default one for each core. It does not change the numbers.
+        seed: Another seed gives other draws.
+    """
+    result = ll.study(names, out=out, quick=quick, seed=seed, workers=workers, progress=sys.stderr.isatty())
+    if json:
+        print_json(result.to_dict())
+    else:
+        print_text(str(result))

@@ -1,0 +1,1 @@
+"""Studies of evaluating a policy from a log."""

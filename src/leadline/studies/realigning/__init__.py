@@ -1,0 +1,1 @@
+"""Studies of running a policy in a shifted frame."""
