@@ -2,9 +2,13 @@
 
 from collections import Counter
 
+import numpy as np
+import polars as pl
+
 from leadline.core.files import atomic_write
 from leadline.core.words import counted
 from leadline.report.text import findings_text, paragraph, safe, sections
+from leadline.studies.design import Figure
 from leadline.studies.study import Studies
 
 
@@ -36,6 +40,7 @@ def write_studies(result: Studies) -> None:
             drawn[file] = svg(study_chart(section.figure), file.removesuffix(".svg"), transparent=False)
             with atomic_write(folder / file) as stream:
                 stream.write(drawn[file].encode())
+            write_table(_plotted(section.figure), folder / file.replace(".svg", "-plotted.csv"))
     flags = " --quick" * result.quick + f" --seed {result.seed}" * (result.seed != 0)
     write_page(
         result.page,
@@ -47,6 +52,23 @@ def write_studies(result: Studies) -> None:
         flags=flags,
         findings=result.findings,
     )
+
+
+def _plotted(figure: Figure) -> pl.DataFrame:
+    """The numbers in a figure."""
+    parts = [
+        pl.DataFrame({"x": np.asarray(series.x), "y": np.asarray(series.y, np.float64)}).select(
+            pl.lit(panel.title).alias("panel"),
+            pl.lit(series.label).alias("label"),
+            pl.lit(series.kind).alias("kind"),
+            "x",
+            "y",
+            se=pl.lit(None if series.se is None else np.asarray(series.se), pl.Float64),
+        )
+        for panel in figure.panels
+        for series in panel.series
+    ]
+    return pl.concat(parts, how="vertical_relaxed")
 
 
 def _tally(result: Studies) -> str:

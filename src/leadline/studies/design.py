@@ -89,3 +89,17 @@ class Section:
 
     figure: Figure
     claims: Sequence[Claim]
+
+
+def curves(
+    table: pl.DataFrame, label: str, x: str, y: str, *, predicted: str = "", bounds: Sequence[str] = ()
+) -> list[Series]:
+    """For each value of the column `label`: `y` with its errors from `y`_se, and the other columns beside it."""
+    series = []
+    for (name,), own in table.group_by(label, maintain_order=True):
+        foreseen = bool(predicted) and own[predicted].is_not_null().any()
+        se = own.get_column(f"{y}_se", default=None)
+        series.append(Series(name, own[x], own[y], se, "points" if foreseen else "measured"))
+        series += [Series(name, own[x], own[predicted], kind="predicted")] if foreseen else []
+        series += [Series(name, own[x], own[bound], kind="bound") for bound in bounds]
+    return series

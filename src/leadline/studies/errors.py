@@ -40,6 +40,9 @@ def slope(x: ArrayLike, y: ArrayLike, se: ArrayLike) -> tuple[float, float]:
 
 
 def within(measured: float, predicted: float, margin: float, se: float) -> bool | None:
-    """Whether a figure is within `margin` of its prediction. None if it is not, but two errors would bridge the gap."""
+    """Whether a figure is within `margin` of its prediction.
+
+    None if it is outside by less than two errors, or inside with an error that is larger than the margin.
+    """
     miss = abs(measured - predicted) - margin
-    return True if miss <= 0 else None if miss <= 2 * se else False
+    return True if miss <= 0 and se <= margin else None if miss <= 2 * se else False

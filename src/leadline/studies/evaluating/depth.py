@@ -11,7 +11,7 @@ import polars as pl
 
 from leadline import theory
 from leadline.evaluation.calibration import Constants
-from leadline.studies.design import Figure, Job, Panel, Row, Section, Series, Tables, claim, grid
+from leadline.studies.design import Figure, Job, Panel, Row, Section, Tables, claim, curves, grid
 from leadline.studies.errors import TOLERANCE, excess, mean_and_error, mismatch
 from leadline.studies.evaluating.exact import bias_and_variance
 from leadline.studies.evaluating.trials import Trials
@@ -56,8 +56,14 @@ def conclude(tables: Tables) -> list[Section]:
     table = tables["errors"]
     sizes = table.with_columns(pl.col("bias", "bias_exact").abs())
     panels = [
-        Panel(title, "depth", label, _curves(sizes, column), "y")
-        for column, title, label in (
+        Panel(
+            title,
+            "depth",
+            label,
+            curves(sizes, "model", "depth", part, predicted=f"{part}_exact", bounds=[f"{part}_bound"]),
+            "y",
+        )
+        for part, title, label in (
             ("bias", "Bias", "size of the bias"),
             ("variance", "Variance", "variance"),
             ("mse", "Mean squared error", "MSE"),
@@ -93,17 +99,5 @@ def conclude(tables: Tables) -> list[Section]:
                     best["depth"].is_between(1, _DEEPEST - 1).all(),
                 ),
             ],
-        )
-    ]
-
-
-def _curves(table: pl.DataFrame, column: str) -> list[Series]:
-    return [
-        series
-        for (model,), own in table.group_by("model", maintain_order=True)
-        for series in (
-            Series(model, own["depth"], own[column], own[f"{column}_se"], "points"),
-            Series(model, own["depth"], own[f"{column}_exact"], kind="predicted"),
-            Series(model, own["depth"], own[f"{column}_bound"], kind="bound"),
         )
     ]

@@ -1,5 +1,7 @@
 """Drawing logs from a model and evaluating them, through the functions that users call."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,12 @@ from leadline.chains.truth import truth
 from leadline.evaluation.evaluate import evaluate
 from leadline.evaluation.results import Evaluation
 from leadline.logs.log import Log, read_log
+from leadline.studies.design import Job
+
+# Two settings of the mixing time and the action overlap. The first has α = 0.6.
+FAST: dict[str, Any] = {"mixing_time": -1 / math.log(0.6), "action_overlap": 2.0}
+SLOW: dict[str, Any] = {"mixing_time": 4.0, "action_overlap": 3.0}
+_ROWS_PER_JOB, _FEWEST_DRAWS = 40_000_000, 30
 
 
 class Trials:
@@ -30,3 +38,15 @@ class Trials:
 
     def evaluate(self, log: Log, **options: Any) -> Evaluation:
         return evaluate(log, lambda columns: self._target[columns["state"]], **options)
+
+    def calibrated(self, log: Log, **constants: Any) -> float:
+        """Where the log supports no estimate, the middle of the reward range stands in."""
+        return self.evaluate(log, method="calibrated", reward_range=(-1, 1), **constants).value or 0.0
+
+
+def sized(jobs: Sequence[Job], draws: int) -> list[Job]:
+    """The jobs with a number of `draws`, which is lower for long logs."""
+    afforded = (max(_ROWS_PER_JOB // job.settings["rows"], _FEWEST_DRAWS) for job in jobs)
+    return [
+        Job(job.measure, {**job.settings, "draws": min(draws, most)}) for job, most in zip(jobs, afforded, strict=True)
+    ]
