@@ -192,8 +192,8 @@ def _beside(table: pl.DataFrame, tables: Tables) -> Section:
             ),
             claim(
                 "The calibrated estimator's MSE is nearly all variance.",
-                f"The variance is at least {math.floor(1000 * share) / 1000:.1%} of it exactly, and no measured bias is over "
-                f"{excess(ours['bias'].abs(), 0, ours['bias_se']):.1f} standard errors.",
+                f"The variance is at least {math.floor(1000 * share) / 1000:.1%} of it exactly, and no measured "
+                f"bias is over {excess(ours['bias'].abs(), 0, ours['bias_se']):.1f} standard errors.",
                 share > 0.9 and excess(ours["bias"].abs(), (0.1 * ours["mse"]).sqrt(), ours["bias_se"]) <= TOLERANCE,
             ),
         ],

@@ -68,8 +68,8 @@ def conclude(tables: Tables) -> list[Section]:
             [
                 claim(
                     "At C = 1, ignoring C costs the rate: T^(−β) in place of 1/T.",
-                    f"The slope is {blind:.2f} ± {blind_se:.2f}, against {-rate:.2f} (0.1 is allowed). On the longest log the MSE "
-                    f"is {price(_IGNORES, 1.0)[-1]:,.0f} times as large.",
+                    f"The slope is {blind:.2f} ± {blind_se:.2f}, against {-rate:.2f} (0.1 is allowed). On the longest "
+                    f"log the MSE is {price(_IGNORES, 1.0)[-1]:,.0f} times as large.",
                     within(blind, -rate, 0.1, blind_se),
                 ),
                 claim(
@@ -84,8 +84,8 @@ def conclude(tables: Tables) -> list[Section]:
                 ),
                 claim(
                     "Lepski's rule regains the rate 1/T at C = 1.",
-                    f"The slope is {adaptive:.2f} ± {adaptive_se:.2f}, against -1 (0.1 is allowed). On the longest log the MSE is "
-                    f"{price(_LEPSKI, 1.0)[-1]:,.0f} times that of knowing C.",
+                    f"The slope is {adaptive:.2f} ± {adaptive_se:.2f}, against -1 (0.1 is allowed). On the longest "
+                    f"log the MSE is {price(_LEPSKI, 1.0)[-1]:,.0f} times that of knowing C.",
                     within(adaptive, -1, 0.1, adaptive_se),
                 ),
             ],
