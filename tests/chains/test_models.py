@@ -30,7 +30,7 @@ def test_simulated_means_match_the_truth_by_depth(model):
 
 def test_two_types_and_glucose():
     assert ll.truth("two-types").value == pytest.approx(27 / 110, abs=1e-12)
-    assert codes(ll.truth("two-types")) == {"no-contraction"}
+    assert codes(ll.truth("two-types")) == {"closed-classes", "no-contraction"}
     glucose = ll.truth("glucose")
     assert glucose.value == pytest.approx(-0.676, abs=4 * np.hypot(glucose.se, 0.001))
 

@@ -6,16 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import polars as pl
 
 from leadline.chains.families import depth_sign, two_types
 from leadline.chains.glucose import Glucose
 from leadline.chains.model import FiniteModel, model_from, read_model
+from leadline.chains.pomdp.pairs import read_pomdp
+from leadline.chains.pomdp.tokens import is_index
 from leadline.core.arrays import Floats
 from leadline.core.errors import InputError
+from leadline.core.findings import Finding
 from leadline.core.words import listed, quoted, suggestion
 from leadline.logs.law import FullLaw, Setting
 from leadline.logs.policies import Policy, law_of, policy_name
+from leadline.tables.labels import find_label
 from leadline.tables.table import Source, Table
 
 Model = FiniteModel | Glucose
@@ -30,7 +34,7 @@ def load_model(source: ModelSource) -> Model:
     if isinstance(source, Mapping):
         return model_from(source, "the model")
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"A {type(source).__name__} is not a model.", "Give a built-in name, a JSON file or a dict.")
+        raise InputError(f"A {type(source).__name__} is not a model.", "Give a built-in name, a file or a dict.")
     if source in _STORED:
         return read_model(Path(__file__).with_name("models") / f"{source}.json")
     if source == "two-types":
@@ -40,29 +44,48 @@ def load_model(source: ModelSource) -> Model:
     if isinstance(source, str) and source.partition(":")[0] == "depth-sign":
         return depth_sign(**_parameters(source.partition(":")[2]))
     if not os.path.exists(source):  # noqa: PTH110 - Path.exists raises on a name that is too long.
-        remedy = f"{suggestion(str(source), BUILT_IN)}Name a JSON file, or one of {listed(BUILT_IN)}."
+        remedy = f"{suggestion(str(source), BUILT_IN)}Name a .pomdp or JSON file, or one of {listed(BUILT_IN)}."
         raise InputError(f"{quoted(source, 200)} is neither a built-in model nor a file.", remedy)
-    return read_model(Path(source))
+    path = Path(source)
+    return read_pomdp(path) if path.suffix.lower() == ".pomdp" else read_model(path)
 
 
-def policy_matrix(model: Model, policy: Policy | None, role: str) -> Floats:
+def policy_matrix(
+    model: Model, policy: Policy | None, role: str, treatment: object = None
+) -> tuple[Floats, tuple[Finding, ...]]:
     """The policy as probabilities by observed state and action. None is the model's own policy for that role."""
-    import polars as pl
-
+    setting, actions = _setting(model, treatment), model.names.actions
     if policy is None:
         default = model.behavior if role == "behavior" else model.target
         if default is None:
-            raise InputError(f"The model {quoted(model.name)} has no {role} policy of its own.", f"Give --{role}.")
-        return default
-    states, actions = model.shape
-    table = Table(["state"], lambda _: pl.Series(np.arange(states)), (Source("The model", states, in_memory=True),))
-    law = law_of(policy, Setting(table, tuple(map(str, range(actions))), 1 if actions == 2 else None))
-    name = quoted(policy_name(policy))
+            remedy = f"Give --{role}, such as uniform or always:{actions[0]}. Its actions are {listed(actions)}."
+            raise InputError(f"The model {quoted(model.name, 200)} has no {role} policy of its own.", remedy)
+        return default, ()
+    law, name = law_of(policy, setting), quoted(policy_name(policy))
     if not isinstance(law, FullLaw):
         raise InputError(f"{name} describes logged actions, and a model has none.", "Use treat:, rule: or table:.")
     if law.unknown:
-        raise InputError(f"{name} takes action {listed(law.unknown)}.", f"The model's actions are 0 to {actions - 1}.")
-    return law.by_row(states)
+        known = f"0 to {len(actions) - 1}" if is_index(actions[0]) else listed(actions)
+        remedy = f"{suggestion(law.unknown[0], actions)}The model's actions are {known}."
+        raise InputError(f"{name} takes action {listed(law.unknown)}.", remedy)
+    return law.by_row(len(setting.table)), law.findings
+
+
+def column_of(names: tuple[str, ...]) -> pl.Series:
+    """Names as a log holds them: as whole numbers, if that is what they are."""
+    return pl.Series(names).cast(pl.Int64 if is_index(names[0]) else pl.String)
+
+
+def _setting(model: Model, treatment: object) -> Setting:
+    """A row for each observed state, so that a policy means here what it means on a log."""
+    actions, observed, _ = model.names
+    table = Table(["state"], lambda _: column_of(observed), (Source("The model", len(observed), in_memory=True),))
+    if treatment is None:
+        return Setting(table, actions, 1 if actions == ("0", "1") else None)
+    if len(actions) != 2 or (code := find_label(actions, treatment)) is None:
+        cause = f"--treatment is {quoted(treatment)}, and the model's actions are {listed(actions)}."
+        raise InputError(cause, "It applies to a model with two actions, and names one of them.")
+    return Setting(table, actions, code)
 
 
 def _parameters(text: str) -> dict[str, float]:

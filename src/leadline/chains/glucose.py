@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from leadline.chains.model import numbered
 from leadline.core.arrays import Floats, Ints
 
 WARM_UP = 50
@@ -16,6 +17,7 @@ class Glucose:
 
     name = "glucose"
     shape = (6, 2)
+    names = numbered(*shape)
     behavior = np.tile([0.7, 0.3], (6, 1))
     target = np.repeat([[1.0, 0.0], [0.0, 1.0]], 3, axis=0)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from leadline.core.arrays import Floats, Ints
 from leadline.core.checks import real_number
 from leadline.core.errors import InputError
 from leadline.core.files import read_bytes
+from leadline.core.findings import Finding
 from leadline.core.words import listed, quoted
 
 _NOISE_SIZES = {"none": None, "coin": None, "uniform": "half_width", "normal": "sd"}
@@ -20,11 +21,21 @@ _SUM_TOLERANCE = 1e-5
 _FORM = "A model has transition[action][state][next], reward_mean[state][action] and observed[state]."
 
 
+class Names(NamedTuple):
+    """The name of each action, observed state and full state. Full states that differ only in what is seen share it."""
+
+    actions: tuple[str, ...]
+    observed: tuple[str, ...]
+    states: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class FiniteModel:
     """`transition[a, s, s']`, `reward_mean[s, a]`, `observed[s]`, and default policies as `[observed, a]`.
 
     `start` is a law over states. It matters only where the chain has several closed classes, and sets their shares.
+    `step_reward[a, s, s']`, if given, is the reward of each move, and averages to `reward_mean`. `findings` are about
+    how the model was read.
     """
 
     name: str
@@ -36,6 +47,14 @@ class FiniteModel:
     behavior: Floats | None = None
     target: Floats | None = None
     start: Floats | None = None
+    step_reward: Floats | None = None
+    given_names: Names | None = None
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def names(self) -> Names:
+        """Numbers from 0, unless names were given."""
+        return self.given_names or numbered(*self.shape, len(self.observed))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -51,6 +70,10 @@ class FiniteModel:
         return (policy[self.observed] * self.reward_mean).sum(axis=1)  # type: ignore[no-any-return]
 
 
+def numbered(observed: int, actions: int, states: int = 0) -> Names:
+    return Names(*(tuple(map(str, range(count))) for count in (actions, observed, states)))
+
+
 def read_model(path: Path) -> FiniteModel:
     """A model from a JSON file."""
     try:
@@ -58,7 +81,9 @@ def read_model(path: Path) -> FiniteModel:
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON: {error}.", _FORM) from error
+        raise InputError(
+            f"{path} is not JSON: {error}.", f"{_FORM} Cassandra's format needs the suffix .pomdp."
+        ) from error
     return model_from(fields, str(path))
 
 

@@ -5,57 +5,86 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from leadline.chains.catalog import ModelSource, load_model, policy_matrix
+from leadline.chains.catalog import ModelSource, column_of, load_model, policy_matrix
 from leadline.chains.glucose import WARM_UP, Glucose
 from leadline.chains.model import FiniteModel
-from leadline.chains.stationary import long_run_law
+from leadline.chains.stationary import long_run
+from leadline.chains.structure import log_findings
 from leadline.core import limits
 from leadline.core.arrays import Floats, Ints, frozen
 from leadline.core.checks import Seed, generator, whole_number
 from leadline.core.errors import InputError
+from leadline.core.findings import Finding, gravest_first
 from leadline.logs.policies import Policy
 
 
 def simulate(
-    model: ModelSource, *, steps: int, units: int = 1, behavior: Policy | None = None, rng: Seed = None
+    model: ModelSource,
+    *,
+    steps: int,
+    units: int = 1,
+    behavior: Policy | None = None,
+    treatment: object = None,
+    rng: Seed = None,
 ) -> pl.DataFrame:
     """A log with columns `unit`, `time`, `state`, `action`, `reward` and `probability` (of the action taken).
 
     Each unit starts in the behavior policy's steady state. The hidden state is left out.
 
     Args:
-        model: A built-in name such as `"fatigue"`, a JSON file, or a dict of that file's fields.
+        model: A built-in name such as `"fatigue"`, a `.pomdp` or JSON file, or a dict of the JSON fields.
         steps: Rows for each unit.
         units: The number of independent units.
         behavior: The logging policy, on the column `state`. By default the model's own.
+        treatment: Which of two actions `treat:` and `rule:` speak of, if they are not 0 and 1.
         rng: A seed or generator.
     """
+    return draw_log(model, steps, units, behavior, treatment, rng)[0]
+
+
+def draw_log(
+    model: ModelSource, steps: int, units: int, behavior: Policy | None, treatment: object, rng: Seed
+) -> tuple[pl.DataFrame, tuple[Finding, ...]]:
+    """The log of `simulate`, and what its reader should know."""
     loaded, random = load_model(model), generator(rng)
     steps, units = whole_number(steps, "--steps", 1), whole_number(units, "--units", 1)
     if steps * units > limits.SIMULATED_ROWS:
         cause = f"That is {steps * units:,} rows; the limit is {limits.SIMULATED_ROWS:,}."
         raise InputError(cause, "Lower --steps or --units.")
-    policy = policy_matrix(loaded, behavior, "behavior")
+    policy, findings = policy_matrix(loaded, behavior, "behavior", treatment)
     if isinstance(loaded, Glucose):
         by_step = islice(loaded.run([policy] * (WARM_UP + steps), units, random), WARM_UP, None)
         state, action, reward = (np.column_stack(column).ravel() for column in zip(*by_step, strict=True))
     else:
-        state, action, reward = _walk(loaded, policy, units, steps, random)
+        run = long_run(loaded, policy, loaded.start, "behavior")
+        state, action, reward = _walk(loaded, run.law, policy, units, steps, random)
+        findings += (*log_findings(loaded, run), *loaded.findings)
     unit, time = np.repeat(np.arange(units), steps), np.tile(np.arange(steps), units)
-    columns = {"unit": unit, "time": time, "state": state, "action": action, "reward": reward}
-    return pl.DataFrame({**columns, "probability": policy[state, action]})
+    columns = {
+        "unit": unit,
+        "time": time,
+        "state": column_of(loaded.names.observed).gather(state),
+        "action": column_of(loaded.names.actions).gather(action),
+        "reward": reward,
+        "probability": policy[state, action],
+    }
+    return pl.DataFrame(columns), gravest_first(findings)
 
 
 def _walk(
-    model: FiniteModel, policy: Floats, units: int, steps: int, rng: np.random.Generator
+    model: FiniteModel, first: Floats, policy: Floats, units: int, steps: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints, Floats]:
     from leadline.chains.kernels import walk
 
-    laws = long_run_law(model, policy, model.start, "behavior"), policy[model.observed], model.transition
-    states, actions = np.empty((units, steps), np.int64), np.empty((units, steps), np.int64)
-    start, choice, transition = map(_cumulative, laws)
-    walk(start, choice, transition, rng.random((units, steps, 2)), states, actions)
-    reward = model.reward_mean[states, actions].ravel()
+    shape = units, steps + (model.step_reward is not None)  # The last reward then needs the state after it.
+    states, actions = np.empty(shape, np.int64), np.empty(shape, np.int64)
+    start, choice, transition = map(_cumulative, (first, policy[model.observed], model.transition))
+    walk(start, choice, transition, rng.random((*shape, 2)), states, actions)
+    if model.step_reward is None:
+        reward = model.reward_mean[states, actions].ravel()
+    else:
+        states, actions, following = states[:, :-1], actions[:, :-1], states[:, 1:]
+        reward = model.step_reward[actions, states, following].ravel()
     if model.noise == "coin":
         reward = np.where(rng.uniform(-1, 1, len(reward)) < reward, 1.0, -1.0)
     elif model.noise == "uniform":

@@ -1,7 +1,7 @@
 """A model's true answers."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -10,11 +10,12 @@ import numpy as np
 from leadline.chains.catalog import ModelSource, load_model, policy_matrix
 from leadline.chains.glucose import WARM_UP, Glucose
 from leadline.chains.model import FiniteModel
-from leadline.chains.stationary import contraction, long_run_law
+from leadline.chains.stationary import contraction, long_run
+from leadline.chains.structure import log_findings, no_contraction, value_findings
 from leadline.core import limits
 from leadline.core.arrays import Floats
 from leadline.core.checks import Seed, generator, whole_number
-from leadline.core.findings import Finding
+from leadline.core.findings import Finding, gravest_first
 from leadline.core.schema import json_object, known
 from leadline.logs.policies import Policy, form_of
 
@@ -45,49 +46,56 @@ class Truth:
 
 
 def truth(
-    model: ModelSource, target: Policy | None = None, *, behavior: Policy | None = None, depth: int = 8, rng: Seed = 0
+    model: ModelSource,
+    target: Policy | None = None,
+    *,
+    behavior: Policy | None = None,
+    treatment: object = None,
+    depth: int = 8,
+    rng: Seed = 0,
 ) -> Truth:
     """The true long-run value of a policy in a model.
 
     Args:
-        model: A built-in name such as `"fatigue"`, a JSON file, or a dict of that file's fields.
+        model: A built-in name such as `"fatigue"`, a `.pomdp` or JSON file, or a dict of the JSON fields.
         target: The policy to value, on the column `state`. By default the model's own.
-        behavior: The logging policy, on which all but the value depend. By default the model's own.
+        behavior: The logging policy. The value depends on it only if the target has several closed classes. By
+            default the model's own, which is `uniform` for a `.pomdp` file.
+        treatment: Which of two actions `treat:` and `rule:` speak of, if they are not 0 and 1.
         depth: The deepest entry of `mean_by_depth`.
         rng: A seed or generator. Only `"glucose"` draws.
     """
     loaded, depth = load_model(model), whole_number(depth, "--depth", 0, limits.DEPTH)
-    logging = policy_matrix(loaded, behavior, "behavior")
-    judged = (
-        logging if target is not None and form_of(target) == "behavior" else policy_matrix(loaded, target, "target")
-    )
+    logging, findings = policy_matrix(loaded, behavior, "behavior", treatment)
+    same = target is not None and form_of(target) == "behavior"
+    judged, more = (logging, ()) if same else policy_matrix(loaded, target, "target", treatment)
     if isinstance(loaded, Glucose):
-        return _simulated(loaded, logging, judged, depth, generator(rng))
-    return _exact(loaded, logging, judged, depth)
+        result = _simulated(loaded, logging, judged, depth, generator(rng))
+    else:
+        result = _exact(loaded, logging, judged, depth)
+    return replace(result, findings=gravest_first((*findings, *more, *result.findings)))
 
 
 def _exact(model: FiniteModel, behavior: Floats, target: Floats, depth: int) -> Truth:
-    logged = long_run_law(model, behavior, model.start, "behavior")
-    settled = long_run_law(model, target, None if model.start is None else logged, "target")
-    chain, reward = model.chain(target), model.reward(target)
-    law, means = logged, []
+    logged = long_run(model, behavior, model.start, "behavior")
+    settled = long_run(model, target, None if model.start is None else logged.law, "target")
+    law, reward, means = logged.law, model.reward(target), []
     for _ in range(depth + 1):
         means.append(float(law @ reward))
-        law = law @ chain
-    alpha = max(contraction(chain), contraction(model.chain(behavior)))
+        law = law @ settled.chain
+    alpha = max(contraction(settled.chain), contraction(logged.chain))
     mixes = alpha < 1 - 1e-12
     mixing_time = (-1 / math.log(alpha) if alpha else 0.0) if mixes else None
     overlap = _largest_ratio(target[model.observed], behavior[model.observed])
-    findings = _overlap_findings(overlap)
-    if not mixes:
-        message = "Two states lead to no common next state, so alpha is 1 and there is no one-step mixing time."
-        findings += (
-            Finding("no-contraction", "note", message, "Method 'window' needs none; 'calibrated' does not apply."),
-        )
-    occupancy = _largest_ratio(settled, logged)
-    return Truth(
-        model.name, float(settled @ reward), 0.0, tuple(means), alpha, mixing_time, overlap, occupancy, findings
+    findings = (
+        *_overlap_findings(overlap),
+        *log_findings(model, logged),
+        *value_findings(model, settled, reward),
+        *(() if mixes else [no_contraction(logged, settled)]),
+        *model.findings,
     )
+    value, occupancy = float(settled.law @ reward), _largest_ratio(settled.law, logged.law)
+    return Truth(model.name, value, 0.0, tuple(means), alpha, mixing_time, overlap, occupancy, findings)
 
 
 def _simulated(model: Glucose, behavior: Floats, target: Floats, depth: int, rng: np.random.Generator) -> Truth:
@@ -107,7 +115,7 @@ def _simulated(model: Glucose, behavior: Floats, target: Floats, depth: int, rng
 
 
 def _largest_ratio(top: Floats, bottom: Floats) -> float | None:
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", over="ignore"):
         return known((top[top > 0] / bottom[top > 0]).max())
 
 

@@ -22,7 +22,7 @@ def truth_text(truth: Truth) -> str:
         for depth, mean in enumerate(truth.mean_by_depth)
     ]
     return sections(
-        f"The target's long-run value in {quoted(truth.model)} is {value}.",
+        f"The target's long-run value in {quoted(truth.model, 200)} is {value}.",
         table([[name, number(constant, 6)] for name, constant in constants.items()], "lr"),
         "What a window estimate averages to\n" + table([["depth", "mean", "bias"], *by_depth], "rrr"),
         findings_text(truth.findings),

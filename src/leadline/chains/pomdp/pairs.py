@@ -1,0 +1,122 @@
+"""From a `.pomdp` file to a finite model.
+
+There an observation is drawn given the last action and the new state, so it is no function of the state. The model's
+full state is therefore the pair (state, observation), for the pairs that some policy can reach from the start.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from leadline.chains.model import FiniteModel, Names
+from leadline.chains.pomdp.grammar import Pomdp, check_size, parse
+from leadline.core import limits
+from leadline.core.arrays import Bools, Floats, Ints
+from leadline.core.errors import InputError
+from leadline.core.files import read_bytes
+from leadline.core.findings import Finding
+from leadline.core.words import listed
+from leadline.tables.labels import label_order
+from leadline.tables.numbers import MISSING
+
+
+def read_pomdp(path: Path) -> FiniteModel:
+    """A model from a `.pomdp` file. Comments may be in any encoding."""
+    if path.is_file() and (size := path.stat().st_size) > limits.POMDP_BYTES:
+        cause = f"{path} has {size:,} bytes; the limit is {limits.POMDP_BYTES:,}."
+        raise InputError(cause, "Use wildcards, and leave out the entries that are 0.")
+    return pair_model(parse(read_bytes(path).decode("utf-8-sig", "replace"), str(path)), str(path))
+
+
+def pair_model(pomdp: Pomdp, name: str) -> FiniteModel:
+    """The chain on pairs, with a uniform behavior policy. Actions are put in the order that a log gives them."""
+    arrives = _arrivals(pomdp)
+    first = pomdp.start[:, None] * _first_observation(pomdp, arrives)
+    state, observation = np.nonzero((first > 0) | (arrives[..., None] & (pomdp.emission > 0)).any(axis=0))
+    if len(state) > limits.MODEL_STATES:
+        cause = f"{name} has {len(state):,} pairs of state and observation; the limit is {limits.MODEL_STATES:,}."
+        raise InputError(cause, "Merge some states or observations.")
+    check_size(len(pomdp.actions), len(state), 1, f"{name}, on pairs of state and observation,")
+    actions, observations = _loggable(pomdp.actions), _loggable(pomdp.observations)
+    order = sorted(range(len(actions)), key=lambda action: label_order(actions[action]))
+    transition = pomdp.transition[np.ix_(order, state, state)]
+    transition *= pomdp.emission[:, state, observation][order, None, :]
+    step_reward = _rewards(pomdp, state, observation)[np.ix_(order, state)]
+    shown, observed = np.unique(observation, return_inverse=True)
+    names = Names(
+        tuple(actions[action] for action in order),
+        tuple(observations[index] for index in shown),
+        tuple(pomdp.states[index] for index in state),
+    )
+    return FiniteModel(
+        name,
+        transition,
+        np.einsum("ast,ast->sa", transition, step_reward),
+        observed,
+        behavior=np.full((len(shown), len(order)), 1 / len(order)),
+        start=first[state, observation],
+        step_reward=step_reward,
+        given_names=names,
+        findings=_findings(pomdp, actions + observations),
+    )
+
+
+def _arrivals(pomdp: Pomdp) -> Bools:
+    """Whether action a can lead into state s', from some state that can be reached."""
+    moves, reached = pomdp.transition > 0, pomdp.start > 0
+    arrives, fresh = np.zeros(moves.shape[:2], dtype=bool), reached.copy()
+    while fresh.any():
+        arrives |= moves[:, fresh].any(axis=1)
+        fresh = arrives.any(axis=0) & ~reached
+        reached |= fresh
+    return arrives
+
+
+def _first_observation(pomdp: Pomdp, arrives: Bools) -> Floats:
+    """The format has none. Each state shows what it would after one of the actions that lead into it, all alike."""
+    weights = arrives | ~arrives.any(axis=0)
+    return np.einsum("as,aso->so", weights / weights.sum(axis=0), pomdp.emission)  # type: ignore[no-any-return]
+
+
+def _rewards(pomdp: Pomdp, state: Ints, observation: Ints) -> Floats:
+    """The reward by action, state and next pair."""
+    table = np.zeros((len(pomdp.actions), len(pomdp.states), len(state)))
+    for places, values in pomdp.rewards:
+        coordinates = (state, observation)[
+            : len(places) + values.ndim - 2
+        ]  # A fully observed model has only the first.
+        given = places[2:]
+        matches = [own == place for own, place in zip(coordinates, given, strict=False) if isinstance(place, int)]
+        pairs = np.flatnonzero(np.logical_and.reduce(matches)) if matches else slice(None)
+        table[places[:2]][..., pairs] = values[(..., *(own[pairs] for own in coordinates[len(given) :]))]
+    return 0 - table if pomdp.costs else table  # Not -table, which would log -0.0.
+
+
+def _loggable(names: tuple[str, ...]) -> tuple[str, ...]:
+    """A name that a log would read as an empty cell gets an underscore."""
+
+    def spelled(name: str) -> str:
+        if name.casefold() in MISSING:
+            while name in names:
+                name += "_"
+        return name
+
+    return tuple(map(spelled, names))
+
+
+def _findings(pomdp: Pomdp, logged_names: tuple[str, ...]) -> tuple[Finding, ...]:
+    findings = list(pomdp.findings)
+    if pomdp.discount is not None:
+        message = f"The file's discount of {pomdp.discount:g} is ignored: a value here is a long-run mean per step."
+        remedy = "Do not compare it with a solver's discounted return."
+        findings.append(Finding("discount-ignored", "note", message, remedy))
+    if pomdp.costs:
+        message = "The file gives costs. Rewards and values here are their negatives, so that more is better."
+        findings.append(Finding("costs-negated", "note", message, "Change the sign to get a cost."))
+    pairs = zip(pomdp.actions + pomdp.observations, logged_names, strict=True)
+    if changed := {old: new for old, new in pairs if old != new}:
+        message = (
+            f"In a log, {listed(changed)} would mean a missing value, so it is spelled {listed(changed.values())}."
+        )
+        findings.append(Finding("renamed-label", "note", message, "Use that spelling in policies."))
+    return tuple(findings)
