@@ -227,10 +227,10 @@ class _Laws:
             return []
         self.table[actions, states] = 0
         self.table[actions, states, self.certain[actions, states]] = 1
+        line, row = self.lines[actions[0], states[0]], self._row(actions[0], states[0])
         message = (
-            f"Line {self.lines[actions[0], states[0]]} gives an outcome probability 1 in {self._row(actions[0], states[0])}, "
-            f"which earlier entries had filled, so that it sums to 2. In {counted(len(actions), 'such row')} the later "
-            "entry was taken to replace the whole row."
+            f"Line {line} gives an outcome probability 1 in {row}, which earlier entries had filled, so that it sums "
+            f"to 2. In {counted(len(actions), 'such row')} the later entry was taken to replace the whole row."
         )
         return [Finding("replaced-row", "warning", message, "Set the other outcomes to 0, or correct the entry.")]
 

@@ -38,7 +38,7 @@ def pair_model(pomdp: Pomdp, name: str) -> FiniteModel:
         raise InputError(cause, "Merge some states or observations.")
     check_size(len(pomdp.actions), len(state), 1, f"{name}, on pairs of state and observation,")
     actions, observations = _loggable(pomdp.actions), _loggable(pomdp.observations)
-    order = sorted(range(len(actions)), key=lambda action: label_order(actions[action]))
+    order = np.array([actions.index(action) for action in sorted(actions, key=label_order)])
     transition = pomdp.transition[np.ix_(order, state, state)]
     transition *= pomdp.emission[:, state, observation][order, None, :]
     step_reward = _rewards(pomdp, state, observation)[np.ix_(order, state)]
@@ -82,13 +82,14 @@ def _rewards(pomdp: Pomdp, state: Ints, observation: Ints) -> Floats:
     """The reward by action, state and next pair."""
     table = np.zeros((len(pomdp.actions), len(pomdp.states), len(state)))
     for places, values in pomdp.rewards:
-        coordinates = (state, observation)[
-            : len(places) + values.ndim - 2
-        ]  # A fully observed model has only the first.
-        given = places[2:]
+        if len(places) == 1:  # The matrix of a fully observed model.
+            table[places] = values[:, state]
+            continue
+        given, coordinates = places[2:], (state, observation)
         matches = [own == place for own, place in zip(coordinates, given, strict=False) if isinstance(place, int)]
         pairs = np.flatnonzero(np.logical_and.reduce(matches)) if matches else slice(None)
-        table[places[:2]][..., pairs] = values[(..., *(own[pairs] for own in coordinates[len(given) :]))]
+        left_out = coordinates[len(given) : len(given) + values.ndim]
+        table[places[:2]][..., pairs] = values[tuple(own[pairs] for own in left_out)]
     return 0 - table if pomdp.costs else table  # Not -table, which would log -0.0.
 
 

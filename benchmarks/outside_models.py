@@ -1,0 +1,119 @@
+"""Method `auto` on the `.pomdp` models in a folder, none of which played a part in making it.
+
+A log is one trajectory of the uniform policy. The target gives one random action for each observation probability 0.6,
+and shares the rest evenly; it depends on the file's name alone. Coverage, width and RMSE are over the answered draws.
+"""
+
+import argparse
+import multiprocessing
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from timing import machine
+from trials import recipe
+
+import leadline as ll
+from leadline.chains.catalog import load_model
+from leadline.core.threads import thread_count
+
+FAVORED = 0.6
+
+
+class Draw(NamedTuple):
+    """NaN marks what was not given. `causes` are the findings behind a refusal, or else the warnings on an answer."""
+
+    value: float
+    low: float
+    high: float
+    deep_value: float
+    deep_half_width: float
+    seconds: float
+    method: str
+    causes: tuple[str, ...]
+
+
+def target_of(path: Path) -> Callable[[Any], dict[str, np.ndarray]]:
+    actions, observations, _ = load_model(path).names
+    table = np.full((len(observations), len(actions)), (1 - FAVORED) / max(len(actions) - 1, 1))
+    favored = np.random.default_rng(list(path.name.encode())).integers(len(actions), size=len(observations))
+    table[np.arange(len(observations)), favored] = FAVORED if len(actions) > 1 else 1
+
+    def target(columns: Any) -> dict[str, np.ndarray]:
+        seen, rows = np.unique(columns["state"].astype(str), return_inverse=True)
+        return dict(zip(actions, table[[observations.index(name) for name in seen]][rows].T, strict=True))
+
+    return target
+
+
+def draw(path: Path, steps: int, seed: int) -> Draw:
+    rng, target = np.random.default_rng([seed, *path.name.encode()]), target_of(path)
+    log = ll.read_log(ll.simulate(path, steps=steps, rng=rng), behavior="uniform")
+    deep = recipe(ll.evaluate(log, target, method="window", depth=14))[:2]
+    began = time.perf_counter()
+    auto = ll.evaluate(log, target).to_dict()
+    seconds, answer = time.perf_counter() - began, auto["targets"][0]
+    figures = np.array([answer["value"], *(answer["interval"] or (None, None))], dtype=float)
+    causes = {f"{each['severity']} {each['code']}" for each in auto["findings"] if each["severity"] != "note"}
+    return Draw(*figures, *deep, seconds, answer["method"], tuple(sorted(causes)))
+
+
+def tally(names: list[str]) -> str:
+    return ", ".join(f"{name} ×{count}" for name, count in Counter(names).most_common()) or "-"
+
+
+def row(path: Path, draws: list[Draw]) -> list[str]:
+    truth = ll.truth(path, target_of(path))
+    answers = np.array([each[:5] for each in draws])
+    answered = np.isfinite(answers[:, :3]).all(axis=1)
+    value, low, high, deep, half = answers[answered].T
+    figures = ["-"] * 4
+    if answered.any():
+        slack = 1e-9 * abs(truth.value)  # An interval of width 0 may miss by rounding.
+        figures = [
+            f"{np.mean((low - slack <= truth.value) & (truth.value <= high + slack)):.1%}",
+            f"{np.median(high - low) / np.median(2 * half):.2f}" if np.median(half) > slack else "-",
+            *(f"{np.sqrt(np.mean((estimates - truth.value) ** 2)):.3g}" for estimates in (value, deep)),
+        ]
+    refusals, warnings = (
+        tally([cause for each, given in zip(draws, answered, strict=True) if given == wanted for cause in each.causes])
+        for wanted in (False, True)
+    )
+    said = dict.fromkeys(each.code for each in truth.findings if each.code != "discount-ignored")
+    return [
+        *(path.name, f"{truth.value:.4g}", f"{answered.mean():.0%}", *figures, tally([each.method for each in draws])),
+        *(warnings, refusals, ", ".join(said) or "-", f"{np.median([each.seconds for each in draws]):.1f}"),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    default = Path(__file__).resolve().parents[2] / "shared" / "data" / "pomdp"
+    parser.add_argument("models", nargs="?", type=Path, default=default)
+    parser.add_argument("--draws", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0, help="the first draw's seed")
+    parser.add_argument("--steps", type=int, default=100_000)
+    arguments, workers = parser.parse_args(), thread_count()
+    if not (paths := sorted(path for path in arguments.models.glob("*") if path.suffix.lower() == ".pomdp")):
+        print(f"Skipped: {arguments.models} has no .pomdp file. Give the folder of the models.")
+        return
+    print(machine())
+    os.environ.update(NUMBA_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")
+    headings = ["Model", "Value", "Answered", "Coverage", "Width over the deep window's", "RMSE", "Deep window's RMSE"]
+    headings += ["Method", "Warnings on answers", "Causes of refusals", "`truth` says", "Seconds for `auto`"]
+    print(f"| {' | '.join(headings)} |\n" + "| --- " * len(headings) + "|")
+    seeds = range(arguments.seed, arguments.seed + arguments.draws)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        for path in paths:
+            draws = list(pool.map(partial(draw, path, arguments.steps), seeds))
+            print(f"| {' | '.join(row(path, draws))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
