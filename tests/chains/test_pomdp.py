@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("models")
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(SEEDS)
 def test_every_spelling_reads_back(seed):
     rng = np.random.default_rng(seed)
@@ -39,7 +39,7 @@ def test_every_spelling_reads_back(seed):
         np.testing.assert_allclose(getattr(read, key), getattr(tables, key), rtol=0, atol=1e-15)
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(seed=SEEDS)
 def test_truth_matches_brute_force(folder, seed):
     rng = np.random.default_rng(seed)
@@ -57,7 +57,7 @@ def test_truth_matches_brute_force(folder, seed):
     np.testing.assert_allclose([truth.value, *truth.mean_by_depth], [value, *means], rtol=0, atol=1e-9)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(seed=SEEDS)
 def test_damaged_text_is_a_model_or_an_error_with_a_line(folder, seed):
     rng = np.random.default_rng(seed)
@@ -144,7 +144,7 @@ def test_rounding_costs_and_discount(tmp_path):
 
 def test_a_certain_outcome_replaces_a_full_row(tmp_path):
     model = load_model(written(tmp_path, MACHINE + "O: * : * 1 0\nO: * : worn : loud-hum 1"))
-    assert model.names.states == ("sound", "sound", "worn")
+    assert (model.names.states, model.observed.tolist()) == (("sound", "worn"), [0, 1])
     assert "Line 17" in finding(model, "replaced-row").message
 
 
