@@ -1,7 +1,7 @@
 """Method `auto` on the `.pomdp` models in a folder, none of which played a part in making it.
 
 A log is one trajectory of the uniform policy. The target gives one random action for each observation probability 0.6,
-and shares the rest evenly; it depends on the file's name alone. Coverage, width and RMSE are over the answered draws.
+and shares the rest evenly; each draw has a target of its own. The figures are over the answered draws.
 """
 
 import argparse
@@ -27,7 +27,7 @@ FAVORED = 0.6
 
 
 class Draw(NamedTuple):
-    """NaN marks what was not given. `causes` are the findings behind a refusal, or else the warnings on an answer."""
+    """Figures are less the true value, or NaN. `causes` are the findings behind a refusal, or else the warnings on an answer."""
 
     value: float
     low: float
@@ -37,12 +37,13 @@ class Draw(NamedTuple):
     seconds: float
     method: str
     causes: tuple[str, ...]
+    truth_says: tuple[str, ...]
 
 
-def target_of(path: Path) -> Callable[[Any], dict[str, np.ndarray]]:
+def target_of(path: Path, rng: np.random.Generator) -> Callable[[Any], dict[str, np.ndarray]]:
     actions, observations, _ = load_model(path).names
     table = np.full((len(observations), len(actions)), (1 - FAVORED) / max(len(actions) - 1, 1))
-    favored = np.random.default_rng(list(path.name.encode())).integers(len(actions), size=len(observations))
+    favored = rng.integers(len(actions), size=len(observations))
     table[np.arange(len(observations)), favored] = FAVORED if len(actions) > 1 else 1
 
     def target(columns: Any) -> dict[str, np.ndarray]:
@@ -53,7 +54,9 @@ def target_of(path: Path) -> Callable[[Any], dict[str, np.ndarray]]:
 
 
 def draw(path: Path, steps: int, seed: int) -> Draw:
-    rng, target = np.random.default_rng([seed, *path.name.encode()]), target_of(path)
+    rng = np.random.default_rng([seed, *path.name.encode()])
+    target = target_of(path, rng)
+    truth = ll.truth(path, target)
     log = ll.read_log(ll.simulate(path, steps=steps, rng=rng), behavior="uniform")
     deep = recipe(ll.evaluate(log, target, method="window", depth=14))[:2]
     began = time.perf_counter()
@@ -61,7 +64,9 @@ def draw(path: Path, steps: int, seed: int) -> Draw:
     seconds, answer = time.perf_counter() - began, auto["targets"][0]
     figures = np.array([answer["value"], *(answer["interval"] or (None, None))], dtype=float)
     causes = {f"{each['severity']} {each['code']}" for each in auto["findings"] if each["severity"] != "note"}
-    return Draw(*figures, *deep, seconds, answer["method"], tuple(sorted(causes)))
+    said = tuple(each.code for each in truth.findings if each.code != "discount-ignored")
+    misses = np.round(np.append(figures, deep[0]) - truth.value, 12)  # An interval of width 0 may miss by rounding.
+    return Draw(*misses, deep[1], seconds, answer["method"], tuple(sorted(causes)), said)
 
 
 def tally(names: list[str]) -> str:
@@ -69,25 +74,24 @@ def tally(names: list[str]) -> str:
 
 
 def row(path: Path, draws: list[Draw]) -> list[str]:
-    truth = ll.truth(path, target_of(path))
     answers = np.array([each[:5] for each in draws])
     answered = np.isfinite(answers[:, :3]).all(axis=1)
     value, low, high, deep, half = answers[answered].T
-    figures = ["-"] * 4
+    figures = ["-"] * 5
     if answered.any():
-        slack = 1e-9 * abs(truth.value)  # An interval of width 0 may miss by rounding.
         figures = [
-            f"{np.mean((low - slack <= truth.value) & (truth.value <= high + slack)):.1%}",
-            f"{np.median(high - low) / np.median(2 * half):.2f}" if np.median(half) > slack else "-",
-            *(f"{np.sqrt(np.mean((estimates - truth.value) ** 2)):.3g}" for estimates in (value, deep)),
+            f"{np.mean((low <= 0) & (high >= 0)):.1%}",
+            f"{np.mean(np.abs(deep) <= half):.1%}",
+            f"{np.median(high - low) / np.median(2 * half):.2f}" if np.median(half) > 0 else "-",
+            *(f"{np.sqrt(np.mean(estimates**2)):.3g}" for estimates in (value, deep)),
         ]
     refusals, warnings = (
         tally([cause for each, given in zip(draws, answered, strict=True) if given == wanted for cause in each.causes])
         for wanted in (False, True)
     )
-    said = dict.fromkeys(each.code for each in truth.findings if each.code != "discount-ignored")
+    said = dict.fromkeys(code for each in draws for code in each.truth_says)
     return [
-        *(path.name, f"{truth.value:.4g}", f"{answered.mean():.0%}", *figures, tally([each.method for each in draws])),
+        *(path.name, f"{answered.mean():.0%}", *figures, tally([each.method for each in draws])),
         *(warnings, refusals, ", ".join(said) or "-", f"{np.median([each.seconds for each in draws]):.1f}"),
     ]
 
@@ -96,7 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     default = Path(__file__).resolve().parents[2] / "shared" / "data" / "pomdp"
     parser.add_argument("models", nargs="?", type=Path, default=default)
-    parser.add_argument("--draws", type=int, default=100)
+    parser.add_argument("--draws", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0, help="the first draw's seed")
     parser.add_argument("--steps", type=int, default=100_000)
     arguments, workers = parser.parse_args(), thread_count()
@@ -105,8 +109,9 @@ def main() -> None:
         return
     print(machine())
     os.environ.update(NUMBA_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")
-    headings = ["Model", "Value", "Answered", "Coverage", "Width over the deep window's", "RMSE", "Deep window's RMSE"]
-    headings += ["Method", "Warnings on answers", "Causes of refusals", "`truth` says", "Seconds for `auto`"]
+    headings = ["Model", "Answered", "Coverage", "Deep window's coverage", "Width over the deep window's", "RMSE"]
+    headings += ["Deep window's RMSE", "Method"]
+    headings += ["Warnings on answers", "Causes of refusals", "`truth` says", "Seconds for `auto`"]
     print(f"| {' | '.join(headings)} |\n" + "| --- " * len(headings) + "|")
     seeds = range(arguments.seed, arguments.seed + arguments.draws)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:

@@ -128,6 +128,14 @@ def test_availability_gaps_missing_rewards_and_a_continuous_state():
     assert len(result.model["states"]) == 8
 
 
+@pytest.mark.parametrize(("values", "method", "words"), [(20, "markov", ""), (40, "window", "cuts 'state' into bins")])
+def test_a_state_that_a_policy_looks_at_is_binned_only_if_it_must_be(values, method, words):
+    columns = trial(40, 150) | {"state": np.random.default_rng(1).integers(0, values, 6000)}
+    result = ll.evaluate(ll.read_log(columns, behavior="treat:0.5"), "rule:state == 3", method="markov")
+    assert result.targets[0].method == method
+    assert words in "".join(finding.remedy for finding in result.findings)
+
+
 def test_a_long_log_is_fitted_on_a_sample(monkeypatch):
     monkeypatch.setattr(states, "MOST_ROWS", 6000)
     result = auto(ll.simulate("fatigue", steps=60_000, rng=0))

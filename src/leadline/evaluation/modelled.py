@@ -88,7 +88,7 @@ class ModelAnalysis:
         if all(targets[index].is_behavior for index in wanted):
             return
         try:
-            observed = observe(log, windows.sample)
+            observed = observe(log, windows.sample, targets)
         except NoModel as obstacle:
             self._fall_back(obstacle)
             return

@@ -32,6 +32,7 @@ class Target:
     supported: bool
     findings: tuple[Finding, ...]
     taken_only: bool = False
+    columns: tuple[str, ...] = ()
 
 
 def weigh(log: Contents, policy: Policy, name: str) -> Target:
@@ -61,7 +62,14 @@ def weigh(log: Contents, policy: Policy, name: str) -> Target:
     is_behavior = supported and largest <= 1 + ROUNDING and ratios.min() >= 1 - ROUNDING
     overlap = max(largest, _possible_ratio(log, law), 1.0)
     return Target(
-        name, ratios, overlap, bool(is_behavior), bool(supported), tuple(findings), not isinstance(law, FullLaw)
+        name,
+        ratios,
+        overlap,
+        bool(is_behavior),
+        bool(supported),
+        tuple(findings),
+        not isinstance(law, FullLaw),
+        law.columns,
     )
 
 

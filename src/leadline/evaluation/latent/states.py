@@ -1,5 +1,6 @@
 """The rows that a model is fitted to, their observed states, and the policies as tables on those states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ from leadline.tables.numbers import numbers
 from leadline.tables.table import Table
 
 MOST_ROWS = 100_000  # Past this the fit takes a sample of runs. The windows still use every row.
-MOST_STATES, MOST_CELLS = 32, 96
+MOST_STATES, MOST_CELLS = 32, 128
 _PIECE = 2000
 _CATEGORIES, _BINS = 16, 4  # A numeric state column with more values than this is cut into so many bins.
 FEWEST_REWARDS, _ROWS_PER_CELL, _SHORTEST_RUN = 500, 30, 10
@@ -55,6 +56,8 @@ class Observed:
             raise NoModel(f"{quoted(target.name)} gives only the logged action's probability", "Use treat: or table:.")
         ratios = _by_cell(self.states, self.actions, target.ratios[self.rows], self.behavior.shape)
         if ratios is None:
+            if blurred := [name for name in target.columns if name in self.binned]:
+                remedy = f"The model cuts {listed(blurred)} into bins. Give --state a column of the policy's own cases."
             raise NoModel(f"{quoted(target.name)} looks at something outside the modelled state", remedy)
         policy = ratios * self.behavior
         lacking = np.maximum(1 - policy.sum(axis=1), 0)
@@ -64,7 +67,7 @@ class Observed:
         return policy / policy.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
 
-def observe(log: Contents, sample: Sample) -> Observed:
+def observe(log: Contents, sample: Sample, targets: Sequence[Target] = ()) -> Observed:
     """Raises `NoModel` if the log is too small for a model, or if one would be confounded."""
     layout, size = sample.layout, len(log.setting.actions)
     if sample.members < layout.rows:
@@ -76,7 +79,8 @@ def observe(log: Contents, sample: Sample) -> Observed:
     within, run_edges = _some_runs(sample)
     rows = within if sample.rows is None else sample.rows[within]
     table, available = log.setting.table.take(rows), log.actions[rows] >= 0
-    columns = {name: _state_column(table, name) for name in log.state_columns}
+    deciding = {*log.behavior.columns, *(name for target in targets for name in target.columns)}
+    columns = {name: _state_column(table, name, name in deciding) for name in log.state_columns}
     states, count = combine([*(coded.codes for coded, _ in columns.values()), available.astype(np.int8)])
     if count > MOST_STATES or count * size > min(MOST_CELLS, len(rows) / _ROWS_PER_CELL):
         cause = f"{counted(count, 'state')} and {counted(size, 'action')} are too many for a model of this log"
@@ -111,9 +115,9 @@ def _some_runs(sample: Sample) -> tuple[Ints, Ints]:
     return spans(edges[chosen], edges[chosen + 1]), np.append(0, np.cumsum(np.diff(edges)[chosen]))
 
 
-def _state_column(table: Table, name: str) -> tuple[Labels, bool]:
-    """The column's categories, and whether they are bins."""
-    if table.column(name).n_unique() > _CATEGORIES:
+def _state_column(table: Table, name: str, deciding: bool) -> tuple[Labels, bool]:
+    """The column's categories, and whether they are bins. Bins would blur what a policy sees, so they come later."""
+    if table.column(name).n_unique() > (MOST_STATES if deciding else _CATEGORIES):
         try:
             values = numbers(table, name)
         except InputError:
