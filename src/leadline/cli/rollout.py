@@ -1,6 +1,7 @@
 """`leadline rollout`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -17,6 +18,8 @@ def rollout(
     true_shift: Annotated[str, Parameter(allow_leading_hyphen=True)] = "random",
     episodes: int = 1000,
     radius: float = 0.0,
+    log: Path | None = None,
+    explore: float | None = None,
     seed: int = 0,
     json: JsonFlag = False,
 ) -> None:
@@ -28,6 +31,9 @@ def rollout(
         true_shift: random for each episode, worst, or one offset in cells, such as 3,5.
         episodes: The number of episodes.
         radius: The error, in cells, that counts as a hit.
+        log: A .csv or .parquet file for evaluate. It gets a second run of the localizer's episodes, with some actions
+            drawn at random. The printed figures stay those without randomization.
+        explore: With --log, the share of actions that are drawn at random. By default 0.1.
         seed: The same seed gives the same episodes.
     """
     result = ll.rollout(
@@ -37,6 +43,8 @@ def rollout(
         true_shift=_numbers_or_word(true_shift),
         episodes=episodes,
         radius=radius,
+        log=log or False,
+        explore=explore,
         rng=seed,
         progress=sys.stderr.isatty(),
     )

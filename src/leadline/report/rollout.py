@@ -1,7 +1,7 @@
 """A rollout as text: what the localizer recovers, then each controller's figures."""
 
 from leadline.core.words import counted
-from leadline.report.text import UNKNOWN, findings_text, paragraph, sections, table, with_error
+from leadline.report.text import UNKNOWN, findings_text, number, paragraph, safe, sections, table, with_error
 from leadline.worlds.metrics import Performance
 from leadline.worlds.rollout import Rollout
 
@@ -38,7 +38,21 @@ def rollout_text(result: Rollout) -> str:
             "'integration' adds up moves from an arbitrary first cell. Errors are in cells, averaged over steps; the "
             "orbit error is what no shift explains. Times count actions, in the share of episodes shown."
         ),
+        _log(result),
     )
+
+
+def _log(result: Rollout) -> str:
+    if (log := result._about_log()) is None:
+        return ""
+    text = paragraph(
+        f"The figures above are without randomization. {log['file'] or 'The log'} has {counted(log['rows'], 'row')}: "
+        f"the localizer's episodes again, end to end, with {100 * log['explore']:g}% of the actions drawn at random. "
+        f"They earn {number(log['mean_reward'])} per step."
+    )
+    if log["command"] is None:
+        return text
+    return f"{text}\nTo estimate from it the reward per step without randomization, run:\n\n  {safe(log['command'])}"
 
 
 def figure(performance: Performance, name: str) -> str:

@@ -24,10 +24,12 @@ from leadline.worlds.making import make_world
 from leadline.worlds.metrics import CONTROLLERS, FIELDS
 from leadline.worlds.parsing import BasePolicy, parse_anchor, policy_table
 from leadline.worlds.tabulate import (
+    NO_TAPE,
     AnchorTables,
     DynamicsTables,
     GridTables,
     ShiftTables,
+    Tape,
     anchor_tables,
     check_shifts,
     dynamics_tables,
@@ -85,9 +87,10 @@ class Deployment:
         controllers: int = len(CONTROLLERS),
         true_shift: int = -1,
         radius: float = 0.0,
+        tape: Tape = NO_TAPE,
         done: Callable[[int], None] = lambda episodes: None,
     ) -> Episodes:
-        """Run the first `controllers`. The rule's draws are those of a `Localizer` with the same seed."""
+        """Run the first `controllers`, and fill `tape`. The rule draws as a `Localizer` with the same seed does."""
         from leadline.worlds.episodes import Settings, run_episodes
         from leadline.worlds.guide import guide_tables
 
@@ -109,7 +112,7 @@ class Deployment:
             rows, by_step = slice(at, at + BATCH), np.zeros((controllers, self.horizon))
             tables = self.dynamics, self.grid, self.shifts, self.sensor, guide, policy
             first, second, third = streams[at // BATCH]
-            own = settings._replace(first_episode=at)
+            own = settings._replace(first_episode=at, tape=Tape._make(part[rows] for part in tape))
             run_episodes(*tables, own, first, second, third, records[rows], shift_of[rows], by_step)
             done(len(shift_of[rows]))
             return by_step

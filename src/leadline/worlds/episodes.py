@@ -26,7 +26,7 @@ from leadline.worlds.filtering import (
 )
 from leadline.worlds.metrics import CONTROLLERS, FIELDS
 from leadline.worlds.steering import GuideTables, safest, seek
-from leadline.worlds.tabulate import AnchorTables, DynamicsTables, GridTables, ShiftTables
+from leadline.worlds.tabulate import NO_TAPE, AnchorTables, DynamicsTables, GridTables, ShiftTables, Tape
 
 _LOCALIZER, _ORACLE, _UNCORRECTED, _INTEGRATION, _NO_ANCHORS = range(len(CONTROLLERS))
 _RETURN, _ERROR, _ORBIT_ERROR, _FIRST_HIT, _SETTLED, _LOCK_TIME, _FALSE_LOCK = range(7)
@@ -39,6 +39,7 @@ class Settings(NamedTuple):
     """A `true_shift` below 0 is drawn for each episode. Only the first `controllers` are run.
 
     `mask` has the world's evidence. `seed` and the episodes' numbers, from `first_episode` on, set the rule's draws.
+    A `tape` that is not empty is filled with the localizer's steps.
     """
 
     true_shift: int
@@ -51,6 +52,7 @@ class Settings(NamedTuple):
     randomized: bool
     seed: int
     first_episode: int
+    tape: Tape = NO_TAPE
 
 
 @compiled
@@ -76,6 +78,7 @@ def run_episodes(
     successors, chances, rewards, ends, start_law = world
     encode, decode, command, executed, points, nearest, orbit, by_orbit, orbit_edges = shifts
     shape, nearest_cell, wraps, geometric = grid
+    taped_states, taped_actions, taped_rewards = settings.tape
     horizon, count, rule, log_delta = reward_by_step.shape[1], len(encode), settings.rule, settings.log_delta
     slips, start_sums, cells = successors.shape[2] > 1, np.cumsum(start_law), np.rint(points).astype(np.int32)
     move_draws, policy_draws, entropies = np.zeros(horizon), np.zeros(horizon), np.zeros((len(start_law), 2))
@@ -90,6 +93,7 @@ def run_episodes(
         for who in range(settings.controllers):
             filters = who in (_LOCALIZER, _NO_ANCHORS)
             listens = who == _LOCALIZER and anchor.rate >= 0
+            tapes = who == _LOCALIZER and len(taped_states) > 0
             for shift in range(count if filters else 0):
                 alive[shift], evidence[shift] = shift, 0.0
             left, best, runner_up, readings = count, 0, 0.0 if count > 1 else -np.inf, 0
@@ -160,6 +164,8 @@ def run_episodes(
                 action = 0
                 while policy[believed, action] <= policy_draws[step]:
                     action += 1
+                if tapes:  # Before the rule and the action maps, whose work depends on what the log cannot show.
+                    taped_states[episode, step], taped_actions[episode, step] = believed, action
                 if filters:
                     sent, overruled = command[held, action], overruled + shut
                     if shut and rule.kind == ABSTAIN:
@@ -182,6 +188,8 @@ def run_episodes(
                 reward, ended = rewards[state, action, outcome], ends[state, action, outcome]
                 before, state, steps, total = seen, successors[state, action, outcome], step + 1, total + reward
                 reward_by_step[who, step] += reward
+                if tapes:
+                    taped_rewards[episode, step] = reward
             record = records[episode, who]
             record[_RETURN], record[_ERROR], record[_ORBIT_ERROR] = total, error_sum / steps, orbit_sum / steps
             record[_FIRST_HIT] = first_hit if first_hit >= 0 else np.nan

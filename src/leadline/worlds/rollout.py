@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,9 +23,11 @@ from leadline.core.threads import map_in_threads
 from leadline.frames.anchors import Anchor
 from leadline.frames.sensor import TrueShift, check_true_shift
 from leadline.frames.shifts import Shifts
+from leadline.tables.sources import write_table
 from leadline.worlds.deployment import deploy, world_and_shifts
 from leadline.worlds.metrics import CONTROLLERS, FEWEST_IN_TAIL, FIELDS, Performance, performance
-from leadline.worlds.parsing import BasePolicy
+from leadline.worlds.parsing import BasePolicy, named_files
+from leadline.worlds.recording import evaluate_command, explore_share, log_path, record
 from leadline.worlds.world import World
 
 _PILOT = 100  # Episodes for each shift, in the search for the worst.
@@ -36,6 +40,9 @@ class Rollout:
     `localizer` corrects the policy's input from the anchors. `oracle` is given the true state, and `uncorrected` the
     shifted one. `integration` adds up the observation's changes from an arbitrary first cell. `no_anchors` is the
     localizer without anchors. `true_shift` is None if it was drawn anew for each episode.
+
+    The figures are always those without randomization. `log`, if one was asked for, has a second run of the localizer's
+    episodes, in which the share `explore` of the actions was drawn at random.
     """
 
     world: str
@@ -49,6 +56,9 @@ class Rollout:
     findings: tuple[Finding, ...]
     _records: Floats = field(repr=False)
     _shift_of: Ints = field(repr=False)
+    log: pl.DataFrame | None = None
+    explore: float | None = None
+    _file: Path | None = None
 
     def by_episode(self, controller: str = "localizer") -> pl.DataFrame:
         """A row for each episode. `shift` is the true one's place in the family; a time that never came is null."""
@@ -64,9 +74,19 @@ class Rollout:
         """What `leadline rollout --json` prints."""
         names = ("world", "shifts", "evidence", "acting", "episodes", "horizon", "true_shift")
         about = {name: getattr(self, name) for name in names}
-        return json_object(
-            {**about, "controllers": {name: asdict(one) for name, one in self.controllers.items()}}, self.findings
-        )
+        controllers = {name: asdict(one) for name, one in self.controllers.items()}
+        return json_object({**about, "controllers": controllers, "log": self._about_log()}, self.findings)
+
+    def _about_log(self) -> dict[str, Any] | None:
+        if self.log is None:
+            return None
+        return {
+            "file": self._file and str(self._file),
+            "rows": self.log.height,
+            "explore": self.explore,
+            "mean_reward": self.log["reward"].mean(),
+            "command": self._file and evaluate_command(self._file),
+        }
 
     def __repr__(self) -> str:
         from leadline.report.rollout import rollout_text
@@ -88,6 +108,8 @@ def rollout(
     horizon: int = 400,
     delta: float = 0.05,
     radius: float = 0.0,
+    log: bool | str | os.PathLike[str] = False,
+    explore: float | None = None,
     rng: Seed = None,
     progress: bool = False,
 ) -> Rollout:
@@ -108,6 +130,9 @@ def rollout(
         horizon: The steps in each.
         delta: The chance of a false lock that the localizer allows.
         radius: The error, in cells, that counts as a hit.
+        log: True to run the localizer's episodes again with some actions drawn at random, and keep them in the result's
+            `log` for `read_log`. A .csv or .parquet path also writes them there.
+        explore: With `log`, the share of actions that are drawn at random: 0.1 by default.
         rng: A seed or generator. The first 250 episodes are those of the Gymnasium wrappers under the same seed.
         progress: Whether to show a progress bar.
     """
@@ -116,11 +141,14 @@ def rollout(
         whole_number(episodes, "--episodes", 1, limits.EPISODES),
         real_number(radius, "--radius", least=0),
     )
+    share = explore_share(log, explore, episodes * deployment.horizon)
+    file = log_path(log, [*deployment.world.files, *named_files(anchor, policy)])
     family, random = deployment.family, generator(rng)
     choice = check_true_shift(family, true_shift)
     searches = isinstance(choice, str) and choice == "worst"
     index = -1 if isinstance(choice, str) else family.index(choice)
-    with progress_bar("Episodes", episodes + searches * _PILOT * len(family), show=progress) as done:
+    total, frame = episodes * (1 + (share is not None)) + searches * _PILOT * len(family), None
+    with progress_bar("Episodes", total, show=progress) as done:
         if searches:
             seed = int(copy.deepcopy(random).integers(2**63))  # Every shift meets the same starts and noise.
 
@@ -129,6 +157,10 @@ def rollout(
                 return float(played.of_localizer("return").mean())
 
             index = int(np.argmin(map_in_threads(pilot, range(len(family)))))
+        if share is not None:
+            frame = record(deployment, share, episodes, copy.deepcopy(random), index, done)
+            if file is not None:
+                write_table(frame, file)
         records, shift_of, by_step = deployment.run(episodes, random, true_shift=index, radius=radius, done=done)
     controllers = {
         name: performance(records, name, rewards) for name, rewards in zip(CONTROLLERS, by_step, strict=True)
@@ -145,6 +177,9 @@ def rollout(
         _findings(controllers, deployment.horizon),
         records,
         shift_of,
+        frame,
+        share,
+        file,
     )
 
 

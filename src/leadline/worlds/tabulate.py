@@ -74,6 +74,22 @@ class AnchorTables(NamedTuple):
     confusion: Floats
 
 
+class Tape(NamedTuple):
+    """The policy's input, its action and the reward, at `[episode, step]`. A step that never came has the state −1."""
+
+    states: Ints
+    actions: Ints
+    rewards: Floats
+
+
+def blank_tape(episodes: int, horizon: int) -> Tape:
+    shape = episodes, horizon
+    return Tape(np.full(shape, -1, np.int32), np.zeros(shape, np.int32), np.zeros(shape))
+
+
+NO_TAPE = blank_tape(0, 0)
+
+
 def dynamics_tables(world: World) -> DynamicsTables:
     own = world.dynamics
     return DynamicsTables(*typed(own.successors, own.chances, own.rewards, own.ends, own.start))
