@@ -7,10 +7,11 @@ env = Realign(env, Localizer(shifts, anchors))
 import gymnasium
 
 from leadline.gym.blackbox import audit
+from leadline.gym.record import Record
 from leadline.gym.vector import VectorRealign, VectorShift
 from leadline.gym.wrappers import Alias, Realign, Shift
 
-__all__ = ["Alias", "Realign", "Shift", "VectorRealign", "VectorShift", "audit"]
+__all__ = ["Alias", "Realign", "Record", "Shift", "VectorRealign", "VectorShift", "audit"]
 
 gymnasium.register("leadline/World-v0", "leadline.gym.environments:WorldEnv", max_episode_steps=400)
 gymnasium.register("leadline/Torus-v0", "leadline.gym.environments:TorusEnv", max_episode_steps=400)

@@ -17,6 +17,7 @@ from leadline.frames.sensor import Sensor, TrueShift
 from leadline.frames.shifts import Shifts
 from leadline.gym.alias import Aliaser, Unaliaser
 from leadline.gym.position import Position, Space, Where
+from leadline.gym.record import refuse_inner_record
 from leadline.gym.sides import ANCHOR, Realigner, Shifter, Side, unshifted
 from leadline.worlds.aliased import AliasedLocalizer
 from leadline.worlds.view import View, ViewFunction, ViewSensor
@@ -29,6 +30,7 @@ class _Wrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         if isinstance(env, gymnasium.vector.VectorEnv):
             raise InputError("This is a vector environment.", "Use VectorShift and VectorRealign.")
+        refuse_inner_record(env, type(self).__name__)
         gymnasium.Wrapper.__init__(self, env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

@@ -1,0 +1,119 @@
+"""`Record` randomizes a policy's actions a little, and keeps the steps as a log that `evaluate` reads."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, SupportsFloat
+
+import gymnasium
+import numpy as np
+import polars as pl
+from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
+
+from leadline.core.errors import InputError
+from leadline.tables.sources import write_table
+from leadline.worlds.recording import EXPLORE, checked_share, explored, log_frame, state_name
+
+_MOST_ENTRIES = 32  # Of one logged state. More is probably an image.
+_STATE = "Give state=, a function from the observation to a number, a word or a few numbers."
+
+
+class Record(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """Swaps some of the policy's actions for random ones, and logs each step. Put it outside `Realign`.
+
+    The policy may be random or have memory: the logged chances are those given the action that it proposed. The action
+    that went on is in `info["action_taken"]`. The environment's own random draws are left as they were.
+
+    Args:
+        env: An environment with Discrete actions.
+        explore: The share of actions that are drawn at random, from all alike.
+        state: A function from the observation to what is logged as the state. By default that is all its numbers.
+    """
+
+    def __init__(
+        self, env: gymnasium.Env[Any, Any], explore: float = EXPLORE, *, state: Callable[[Any], Any] | None = None
+    ) -> None:
+        RecordConstructorArgs.__init__(self, explore=explore, state=state, _disable_deepcopy=True)
+        if not isinstance(env, gymnasium.Env):
+            remedy = "Wrap a single environment, or each sub-environment of a vector."
+            raise InputError(f"A {type(env).__name__} cannot be recorded.", remedy)
+        if not isinstance(env.action_space, spaces.Discrete):
+            remedy = "Put an action wrapper with a Discrete space inside Record."
+            raise InputError(f"Record needs Discrete actions, and these are {env.action_space}.", remedy)
+        if state is not None and not callable(state):
+            raise InputError(f"state cannot be {state!r}.", _STATE)
+        refuse_inner_record(env, "another")
+        gymnasium.Wrapper.__init__(self, env)
+        self._explore, self._state_of = checked_share(explore, "explore"), state
+        self._first, self._actions = int(env.action_space.start), int(env.action_space.n)
+        self._rng: np.random.Generator | None = None
+        self._state: Any = None
+        self._episode, self._fresh = -1, True
+        self._rows: list[tuple[int, Any, int, float, bool]] = []
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._state, self._fresh = self._named(observation), True
+        if seed is not None or self._rng is None:
+            self._rng = self.np_random.spawn(1)[0]
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        if self._rng is None:
+            raise InputError("No episode has started.", "Call reset() first.")
+        if not self.action_space.contains(action):
+            remedy = f"Give a whole number from {self._first} to {self._first + self._actions - 1}."
+            raise InputError(f"{action!r} is not an action.", remedy)
+        taken = self._first + self._drawn(int(action) - self._first, self._rng.random())
+        observation, reward, terminated, truncated, info = self.env.step(taken)
+        self._episode += self._fresh
+        self._rows.append((self._episode, self._state, taken, float(reward), taken == int(action)))
+        self._state, self._fresh = self._named(observation), False
+        return observation, reward, terminated, truncated, {**info, "action_taken": taken}
+
+    @property
+    def log(self) -> pl.DataFrame:
+        """A row for each step so far, with the columns of `rollout`'s log."""
+        episodes, states, actions, rewards, kept = ([row[column] for row in self._rows] for column in range(5))
+        policy = np.array(kept, np.float64)
+        logging = explored(policy, self._explore, self._actions)
+        names = pl.Series(states, strict=False)
+        return log_frame(episodes, names, pl.Series(actions, dtype=pl.Int64), rewards, logging, policy)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `log` as a .csv or .parquet file."""
+        write_table(self.log, Path(path))
+
+    def _drawn(self, proposed: int, draw: float) -> int:
+        """The quantile of the randomized law, so that one draw picks the same action as in a rollout."""
+        each, rest = self._explore / self._actions, 1 - self._explore
+        if draw < proposed * each:
+            return int(draw / each)
+        if draw < (proposed + 1) * each + rest:
+            return proposed
+        return min(int((draw - rest) / each), self._actions - 1)
+
+    def _named(self, observation: Any) -> Any:
+        entries = _entries(observation if self._state_of is None else self._state_of(observation))
+        if not 0 < len(entries) <= _MOST_ENTRIES:
+            raise InputError(f"The state has {len(entries):,} entries; a log takes 1 to {_MOST_ENTRIES}.", _STATE)
+        return state_name(entries)
+
+
+def _entries(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        value = [value[key] for key in sorted(value, key=str)]
+    if isinstance(value, tuple | list):
+        return [entry for part in value for entry in _entries(part)]
+    if (array := np.asarray(value)).dtype.kind not in "biufU":
+        raise InputError(f"A {type(value).__name__} cannot be logged as a state.", _STATE)
+    return list(array.ravel().tolist())
+
+
+def refuse_inner_record(env: object, outer: str) -> None:
+    """Inside, it would log the shifted state, and change actions without the localizer's knowledge."""
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, Record):
+            raise InputError(f"There is a Record inside {outer}.", "Use one, outermost: Record(Realign(env, ...)).")
+        env = env.env
