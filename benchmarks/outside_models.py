@@ -27,7 +27,7 @@ FAVORED = 0.6
 
 
 class Draw(NamedTuple):
-    """Figures are less the true value, or NaN. `causes` are the findings behind a refusal, or else the warnings on an answer."""
+    """Figures are less the true value, or NaN. `causes` are the findings that are more than notes."""
 
     value: float
     low: float
