@@ -1,19 +1,16 @@
 """All the answers for one sample: windows first, then a model where the method calls for one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
-from leadline.core.arrays import Floats
 from leadline.core.findings import Finding
 from leadline.evaluation.modelled import ModelAnalysis
 from leadline.evaluation.results import Contrast, Estimate
-from leadline.evaluation.sample import Sample
 from leadline.evaluation.sensitivity import sensitivity
+from leadline.evaluation.survey import Key, Surveyed
 from leadline.evaluation.windows import Options, WindowAnalysis
-from leadline.logs.log import Contents
-from leadline.logs.ratios import Target
 
 
 @dataclass(frozen=True)
@@ -24,15 +21,21 @@ class Analysis:
     model: dict[str, Any] | None
 
 
-def analyse(
-    log: Contents, sample: Sample, targets: Sequence[Target], options: Options, adjusted: Floats | None = None
-) -> Analysis:
-    """With `adjusted` rewards for the whole log, contrasts come from those, and values from the sample's own."""
-    windows = WindowAnalysis(sample, targets, options)
-    modelled = options.method in ("markov", "latent") or (
-        options.method == "auto" and options.depth is None and not options.constants
-    )
-    answers = ModelAnalysis(log, windows, options.method) if modelled else windows
+def analyses(log: Surveyed, key: Key, options: Options) -> tuple[WindowAnalysis, ModelAnalysis | None]:
+    digest = log.survey.digests[key]
+    windows = WindowAnalysis(digest.sample, partial(log.sums, key), log.targets, options)
+    modelled = is_modelled(options.method, options.depth, declared=options.constants is not None)
+    return windows, ModelAnalysis(digest.excerpt, log.outline, windows, options.method) if modelled else None
+
+
+def is_modelled(method: str, depth: int | None, *, declared: bool) -> bool:
+    return method in ("markov", "latent") or (method == "auto" and depth is None and not declared)
+
+
+def analyse(log: Surveyed, group: str | None, options: Options, *, adjusted: bool = False) -> Analysis:
+    """Where the survey has adjusted rewards too, contrasts come from those, and values from the logged ones."""
+    windows, models = analyses(log, (group, adjusted), options)
+    answers, sample = models or windows, windows.sample
     low, high = options.reward_range or (sample.spread.low, sample.spread.high)
     contrasts = tuple(
         replace(
@@ -45,10 +48,8 @@ def analyse(
                 options.level,
             ),
         )
-        for pair, (a, b) in zip(answers.contrasts, combinations(range(len(targets)), 2), strict=True)
+        for pair, (a, b) in zip(answers.contrasts, combinations(range(len(log.targets)), 2), strict=True)
     )
-    if adjusted is not None and contrasts:
-        own = adjusted if sample.rows is None else adjusted[sample.rows]
-        other = replace(sample, rewards=own + 0 * sample.rewards)  # A reward that the sample leaves out stays out.
-        contrasts = analyse(log, other, targets, options).contrasts
-    return Analysis(answers.estimates, contrasts, answers.findings(), getattr(answers, "model", None))
+    if not adjusted and (group, True) in log.survey.digests:
+        contrasts = analyse(log, group, options, adjusted=True).contrasts
+    return Analysis(answers.estimates, contrasts, answers.findings(), models and models.model)

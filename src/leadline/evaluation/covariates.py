@@ -1,52 +1,107 @@
-"""Adjusting contrasts for what was known about each unit before the trial."""
+"""Adjusting contrasts for what was known about each unit before the trial.
+
+A linear fit of each unit's mean reward to its covariates is taken off its rewards. That is fixed within a unit, so it is
+the same under every policy, and a contrast keeps its meaning.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import polars as pl
 
+from leadline.core import limits
 from leadline.core.arrays import Floats, first_true
 from leadline.core.errors import InputError
 from leadline.core.words import counted
-from leadline.logs.log import Contents
+from leadline.evaluation.rows import whole_log
+from leadline.logs.contents import Contents
+from leadline.logs.log import Log, fold, outline_of
 from leadline.tables.labels import labels
 from leadline.tables.numbers import numbers
+from leadline.tables.table import Source, Table
 
 _UNITS_PER_TERM = 5
 
 
-def adjusted_rewards(log: Contents, columns: Sequence[str]) -> Floats:
-    """The rewards less a linear fit of each unit's mean to its covariates.
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """`fitted` has each combination of the covariates, in columns named by their positions, and its `offset`."""
 
-    What is taken off is fixed within a unit, so it is the same under every policy, and a contrast keeps its meaning.
-    """
+    columns: Sequence[str]
+    fitted: pl.DataFrame
+
+    def offsets(self, log: Contents) -> Floats:
+        """What to take off each row's reward."""
+        units = _by_unit(log, self.columns)
+        offsets = units.join(self.fitted, on=units.columns, how="left", maintain_order="left")["offset"].to_numpy()
+        return np.repeat(offsets, np.diff(log.layout.unit_edges))
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """Each combination of the covariates, with the `count` and the `total` of its rewards."""
+
+    frame: pl.DataFrame
+
+    def __add__(self, other: _Cells) -> _Cells:
+        return _summed(pl.concat([self.frame, other.frame]))
+
+
+def adjustment_for(log: Log, columns: Sequence[str]) -> Adjustment:
+    frame = fold(log, partial(_cells, columns), columns).frame
+    table = Table(frame.columns, frame.to_series, (Source("The covariates", len(frame)),))
+    table = outline_of(log).reading(table)
+    terms = [np.ones(len(frame))]
+    for name in frame.columns[:-2]:
+        try:
+            values = numbers(table, name)
+        except InputError:
+            coded = labels(table, name)
+            terms += [coded.codes == code for code in range(1, min(len(coded.names), limits.ADJUSTED_TERMS + 2))]
+        else:
+            terms.append((values - values.mean()) / (values.std() or 1))
+    if (len(terms) - 1) * _UNITS_PER_TERM > log.units or len(terms) - 1 > limits.ADJUSTED_TERMS:
+        cause = f"--adjust has {counted(len(terms) - 1, 'term')} for {counted(log.units, 'unit')}."
+        remedy = f"each term needs {_UNITS_PER_TERM} units, and the limit is {limits.ADJUSTED_TERMS} terms"
+        raise InputError(cause, f"Use fewer covariates: {remedy}.")
+    counts, totals = frame["count"].to_numpy(), frame["total"].to_numpy()
+    design, weight = np.column_stack(terms), np.sqrt(counts)
+    fitted = design @ np.linalg.lstsq(design * weight[:, None], totals / np.maximum(weight, 1))[0]
+    return Adjustment(columns, frame[:, :-2].with_columns(offset=fitted - np.average(fitted, weights=counts)))
+
+
+def _cells(columns: Sequence[str], log: Contents) -> _Cells:
     edges, table = log.layout.unit_edges, log.setting.table
-    lengths, terms = np.diff(edges), [np.ones(log.layout.units)]
     for given in columns:
         name = table.require(given, "It was given as --adjust.")
-        coded = labels(table, name)
-        if (row := first_true(coded.codes != np.repeat(coded.codes[edges[:-1]], lengths))) is not None:
-            raise table.error(
-                row, name, "it changes within a unit.", "Adjust only for what was fixed before the trial."
-            )
-        if (row := first_true(coded.codes < 0)) is not None:
-            raise table.error(
-                row, name, "the covariate is missing.", "Fill it in, or give such units a label of their own."
-            )
-        try:
-            values = numbers(table, name)[edges[:-1]]
-        except InputError:
-            terms += [coded.codes[edges[:-1]] == code for code in range(1, min(len(coded.names), len(lengths)))]
-        else:
-            if (unit := first_true(~np.isfinite(values))) is not None:
-                raise table.error(int(edges[unit]), name, "{value} is not a finite number.", "Correct it.")
-            terms.append((values - values.mean()) / (values.std() or 1))
-    if (len(terms) - 1) * _UNITS_PER_TERM > len(lengths):
-        cause = f"--adjust has {counted(len(terms) - 1, 'term')} for {counted(len(lengths), 'unit')}."
-        raise InputError(cause, f"Use fewer covariates: each term needs {_UNITS_PER_TERM} units.")
-    present = ~np.isnan(log.rewards)
-    counts, sums = (
-        np.add.reduceat(values, edges[:-1], dtype=np.float64) for values in (present, np.nan_to_num(log.rewards))
-    )
-    design, weight = np.column_stack(terms), np.sqrt(counts)
-    fitted = design @ np.linalg.lstsq(design * weight[:, None], sums / np.maximum(weight, 1))[0]
-    return log.rewards - np.repeat(fitted - np.average(fitted, weights=counts), lengths)  # type: ignore[no-any-return]
+        codes = labels(table, name).codes
+        if (row := first_true(codes != np.repeat(codes[edges[:-1]], np.diff(edges)))) is not None:
+            remedy = "Adjust only for what was fixed before the trial."
+            raise table.error(row, name, "it changes within a unit.", remedy)
+        if (row := first_true(codes < 0)) is not None:
+            remedy = "Fill it in, or give such units a label of their own."
+            raise table.error(row, name, "the covariate is missing.", remedy)
+        with suppress(InputError):
+            row = first_true(np.isinf(numbers(table, name)))
+        if row is not None:
+            raise table.error(row, name, "{value} is not a finite number.", "Correct it.")
+    count, total, _ = whole_log(log).segment_sums(edges, 0.0)
+    return _summed(_by_unit(log, columns).with_columns(count=count, total=total))
+
+
+def _by_unit(log: Contents, columns: Sequence[str]) -> pl.DataFrame:
+    firsts = log.setting.table.take(log.layout.unit_edges[:-1])
+    return pl.DataFrame({str(position): firsts.column(name) for position, name in enumerate(columns)})
+
+
+def _summed(frame: pl.DataFrame) -> _Cells:
+    frame = frame.group_by(frame.columns[:-2], maintain_order=True).sum()
+    if len(frame) > limits.COVARIATE_CELLS:
+        cause = f"The --adjust columns take over {limits.COVARIATE_CELLS:,} combinations of values."
+        raise InputError(cause, "Round them, or use fewer.")
+    return _Cells(frame)

@@ -1,6 +1,7 @@
 """Findings about the rewards, and about what limits an answer."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
 from leadline.evaluation.depth import Choice, deepest_for_blocks, deepest_for_runs, fewest_windows, moves_after
 from leadline.evaluation.results import Contrast, Estimate
 from leadline.evaluation.sample import Sample
-from leadline.logs.log import Contents
+from leadline.core.arrays import Ints
+from leadline.logs.contents import Contents
 from leadline.logs.ratios import Target
 from leadline.tables.labels import count_codes
 
@@ -35,12 +37,15 @@ def check_rewards(sample: Sample) -> list[Finding]:
     return findings
 
 
-def check_missing_by_action(log: Contents, sample: Sample) -> list[Finding]:
-    """Even a few missing rewards bias a comparison if one action loses more of them."""
-    if sample.spread.count == sample.members:
-        return []
+def missing_by_action(log: Contents) -> Ints:
+    """For each action, its rows, and those of them without a reward."""
     size = len(log.setting.actions)
-    rows, missing = count_codes(log.actions, size), count_codes(log.actions[np.isnan(log.rewards)], size)
+    return np.array([count_codes(log.actions, size), count_codes(log.actions[np.isnan(log.rewards)], size)])
+
+
+def check_missing_by_action(counts: Ints, actions: Sequence[str]) -> list[Finding]:
+    """Even a few missing rewards bias a comparison if one action loses more of them."""
+    (rows, missing), size = counts, len(actions)
     share = missing.sum() / rows.sum()
     gap = missing - share * rows
     variance = share * (1 - share) * rows * (1 - rows / rows.sum())
@@ -51,7 +56,7 @@ def check_missing_by_action(log: Contents, sample: Sample) -> list[Finding]:
     others = (missing.sum() - missing[worst]) / (rows.sum() - rows[worst])
     message = (
         f"Rewards are missing in {missing[worst] / rows[worst]:.1%} of the rows with action "
-        f"{quoted(log.setting.actions[worst])}, and in {others:.1%} of the others."
+        f"{quoted(actions[worst])}, and in {others:.1%} of the others."
     )
     remedy = "The answer may compare unlike rows. Find out why they are missing, and fill them in."
     return [Finding("missing-by-action", "warning", message, remedy)]

@@ -12,18 +12,20 @@ from leadline.core.checks import whole_number
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding, gravest_first
 from leadline.core.words import listed, quoted
-from leadline.evaluation.analysis import analyse
+from leadline.evaluation.analysis import analyse, is_modelled
 from leadline.evaluation.calibration import Constants, check_constants, check_overlap, check_reward_range
-from leadline.evaluation.covariates import adjusted_rewards
+from leadline.evaluation.covariates import adjustment_for
 from leadline.evaluation.diagnostics import check_missing_by_action, check_rewards
 from leadline.evaluation.drift import check_drift
 from leadline.evaluation.intervals import check_level
 from leadline.evaluation.profile import Profile, trend_of, weights_of
 from leadline.evaluation.results import Evaluation, Group, Method
-from leadline.evaluation.sample import Sample, subgroups, whole_log
+from leadline.evaluation.rows import MISSING
+from leadline.evaluation.survey import WHOLE, Question, Surveyed
+from leadline.tables.labels import label_order
 from leadline.evaluation.windows import Options
-from leadline.logs.log import Contents, Log, contents_of
-from leadline.logs.policies import Policy, policy_files, policy_name
+from leadline.logs.log import Log, files_of
+from leadline.logs.policies import Policy, form_of, policy_files, policy_name
 from leadline.logs.probabilities import SUM_TOLERANCE
 from leadline.logs.ratios import Target, weigh
 
@@ -66,7 +68,7 @@ def evaluate(
     Raises:
         InputError: An argument cannot be used, the log contradicts it, or a target is not identified.
     """
-    contents = contents_of(log)
+    inputs = files_of(log)
     if method not in get_args(Method):
         raise InputError(f"--method cannot be {method!r}.", f"Choose one of {listed(get_args(Method))}.")
     depth = None if depth is None else whole_number(depth, "--depth", 0, limits.DEPTH)
@@ -77,18 +79,16 @@ def evaluate(
         raise InputError(
             "The declared constants bound the rewards as logged.", "Give --adjust or --mixing-time, not both."
         )
-    sample = whole_log(contents)
-    reward_range, constants, findings = checked_log(log, sample, method, mixing_time, occupancy, reward_range)
-    named = named_targets(targets)
-    weighed = [weigh(contents, policy, name) for name, policy in named.items()]
-    overlap = None if action_overlap is None else _declared_overlap(weighed, action_overlap)
-    options = Options(method, depth, level, constants, overlap, reward_range)
-
-    adjusted = adjusted_rewards(contents, [adjust] if isinstance(adjust, str) else adjust) if adjust else None
-
-    whole = analyse(contents, sample, weighed, options, adjusted)
-    findings += [finding for target in weighed for finding in target.findings] + whole.findings
-    groups = () if by is None else _groups(contents, by, weighed, options, adjusted, findings)
+    named, covariates = named_targets(targets), [adjust] if isinstance(adjust, str) else adjust
+    overlap = None if action_overlap is None else check_overlap(action_overlap)
+    constants = mixing_time, occupancy, reward_range
+    surveyed, options, findings = survey_for(log, named, method, depth, level, *constants, by, covariates)
+    options = replace(options, action_overlap=overlap and _declared_overlap(surveyed.targets, overlap))
+    whole = analyse(surveyed, None, options)
+    findings += whole.findings
+    groups = () if by is None else _groups(surveyed, by, options, findings)
+    sketch, sample = surveyed.survey.sketch, surveyed.survey.digests[WHOLE].sample
+    inputs += [file.expanduser().absolute() for policy in named.values() for file in policy_files(policy)]
     call = _call(
         named,
         method=method,
@@ -106,38 +106,56 @@ def evaluate(
         units=log.units,
         targets=whole.estimates,
         contrasts=whole.contrasts,
-        behavior=contents.behavior_name,
-        reward=contents.reward_column,
+        behavior=surveyed.outline.behavior_name,
+        reward=surveyed.outline.reward,
         level=level,
         by=by,
         groups=groups,
         findings=gravest_first(findings),
         model=whole.model,
-        _profile=Profile(weights_of(contents, weighed), trend_of(sample), call, _inputs(contents, named)),
+        _profile=Profile(weights_of(sketch, sample, surveyed.targets), trend_of(sketch, sample), call, tuple(inputs)),
     )
 
 
-def checked_log(
+def survey_for(
     log: Log,
-    sample: Sample,
+    named: Mapping[str, Policy],
     method: str,
+    depth: int | None,
+    level: float,
     mixing_time: float | None,
     occupancy: float | None,
     reward_range: tuple[float, float] | None,
-) -> tuple[tuple[float, float] | None, Constants | None, list[Finding]]:
-    """The declared range and constants, held against the log, and the findings that concern no one target."""
-    contents = contents_of(log)
-    findings = [*log.findings, *check_rewards(sample), *check_missing_by_action(contents, sample), *check_drift(sample)]
-    reward_range = None if reward_range is None else _declared_range(contents, sample, reward_range)
-    constants = None
-    if mixing_time is not None:
-        constants = check_constants(mixing_time, occupancy, reward_range or (sample.spread.low, sample.spread.high))
-        findings += [] if reward_range else [_observed_range(constants)]
-    elif method == "calibrated" or occupancy is not None:
+    by: str | None = None,
+    covariates: Sequence[str] = (),
+) -> tuple[Surveyed, Options, list[Finding]]:
+    """The pass over the log, the checked options, and the findings that come before any answer.
+
+    Whatever can be refused without the rows is refused first, since the pass may be long.
+    """
+    reward_range = None if reward_range is None else check_reward_range(reward_range)
+    constants = None if mixing_time is None else check_constants(mixing_time, occupancy, reward_range or (0, 0))
+    if constants is None and (method == "calibrated" or occupancy is not None):
         needs = "Method 'calibrated'" if method == "calibrated" else "--occupancy"
         remedy = "Give --mixing-time: the rows in which the process forgets its past by a factor e."
         raise InputError(f"{needs} needs the mixing time.", f"{remedy} Method 'window' needs no constants.")
-    return reward_range, constants, findings
+    for policy in named.values():
+        form_of(policy)
+    adjustment = adjustment_for(log, covariates) if covariates else None
+    modelled = is_modelled(method, depth, declared=constants is not None)
+    surveyed = Surveyed(log, Question(named, depth, modelled, reward_range, by, adjustment))
+    survey, sample = surveyed.survey, surveyed.survey.digests[WHOLE].sample
+    findings = [
+        *log.findings,
+        *check_rewards(sample),
+        *check_missing_by_action(survey.missing, log.actions),
+        *check_drift(sample, survey.drift),
+    ]
+    if constants and not reward_range:
+        constants = replace(constants, reward_range=(sample.spread.low, sample.spread.high))
+        findings.append(_observed_range(constants))
+    findings += [finding for target in surveyed.targets for finding in target.findings]
+    return surveyed, Options(method, depth, level, constants, None, reward_range), findings
 
 
 def _call(named: Mapping[str, Policy], **options: object) -> str:
@@ -150,15 +168,6 @@ def _call(named: Mapping[str, Policy], **options: object) -> str:
     defaults = evaluate.__kwdefaults__ or {}
     given = "".join(f", {key}={value!r}" for key, value in options.items() if value != defaults[key])
     return f"leadline.evaluate(log, {targets}{given})"
-
-
-def _inputs(log: Contents, named: Mapping[str, Policy]) -> tuple[Path, ...]:
-    """The files that were read. The log keeps only its behavior's name, which for a function is no SPEC."""
-    files = [Path(source.name) for source in log.setting.table.sources if not source.in_memory]
-    with suppress(InputError):
-        files += policy_files(log.behavior_name)
-    files += [file for policy in named.values() for file in policy_files(policy)]
-    return tuple(file.expanduser().absolute() for file in files)
 
 
 def named_targets(targets: Policy | Sequence[Policy] | Mapping[str, Policy]) -> dict[str, Policy]:
@@ -176,24 +185,13 @@ def named_targets(targets: Policy | Sequence[Policy] | Mapping[str, Policy]) -> 
     return named
 
 
-def _declared_range(log: Contents, sample: Sample, given: object) -> tuple[float, float]:
-    low, high = check_reward_range(given)
-    if sample.spread.low < low or sample.spread.high > high:
-        row = first_true((log.rewards < low) | (log.rewards > high)) or 0
-        cause = f"{{value}} is outside the declared range, {low:g} to {high:g}."
-        remedy = f"Correct it, or widen --reward-range: the log has {sample.spread.low:g} to {sample.spread.high:g}."
-        raise log.setting.table.error(row, log.reward_column, cause, remedy)
-    return low, high
-
-
 def _observed_range(constants: Constants) -> Finding:
     low, high = constants.reward_range
     message = f"No reward range was declared, so the bounds use the one in the log, {low:g} to {high:g}."
     return Finding("observed-range", "warning", message, "Give --reward-range if more extreme rewards are possible.")
 
 
-def _declared_overlap(targets: list[Target], given: float) -> float:
-    overlap = check_overlap(given)
+def _declared_overlap(targets: list[Target], overlap: float) -> float:
     widest = max(targets, key=lambda target: target.overlap)
     if widest.overlap > overlap * (1 + SUM_TOLERANCE) or (
         overlap == 1 and widest.overlap > 1 and not widest.is_behavior
@@ -203,11 +201,11 @@ def _declared_overlap(targets: list[Target], given: float) -> float:
     return overlap
 
 
-def _groups(
-    log: Contents, by: str, targets: list[Target], options: Options, adjusted: Floats | None, findings: list[Finding]
-) -> tuple[Group, ...]:
+def _groups(log: Surveyed, by: str, options: Options, findings: list[Finding]) -> tuple[Group, ...]:
     """The answers for each subgroup. Their findings join `findings`, unless the whole log has the same."""
-    samples = subgroups(log, by)
+    names = {name for name, _ in log.survey.digests if name is not None}
+    in_order = sorted(names, key=lambda name: (name == MISSING, label_order(name)))
+    samples = {name: log.survey.digests[name, False].sample for name in in_order}
     if any(sample.members < sample.layout.rows for sample in samples.values()):
         message = f"Column {quoted(by)} changes within units, so each group is a kind of row, not a set of units."
         if options.constants:
@@ -217,7 +215,7 @@ def _groups(
     already, groups = set(findings), []
     by_code: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
     for name, sample in samples.items():
-        analysis = analyse(log, sample, targets, options, adjusted)
+        analysis = analyse(log, name, options)
         groups.append(Group(sample.members, sample.layout.units, analysis.estimates, analysis.contrasts, name))
         for finding in (*check_rewards(sample), *analysis.findings):
             if finding not in already:

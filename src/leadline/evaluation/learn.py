@@ -19,9 +19,12 @@ from leadline.evaluation.intervals import check_level
 from leadline.evaluation.latent.ensemble import Ensemble
 from leadline.evaluation.latent.states import NoModel, Observed, observe
 from leadline.evaluation.results import Evaluation
-from leadline.evaluation.sample import FEWEST_UNITS, whole_log
+from leadline.evaluation.sample import FEWEST_UNITS
+from leadline.evaluation.rows import whole_log
+from leadline.evaluation.latent.excerpt import excerpt_of
 from leadline.evaluation.search import best_policy
-from leadline.logs.log import Contents, Log, contents_of, part_of
+from leadline.logs.log import Log, contents_of, outline_of, part_of
+from leadline.logs.contents import Contents
 from leadline.logs.policy_table import read_policy_table
 from leadline.tables.labels import combine, labels
 from leadline.tables.sources import write_table
@@ -63,13 +66,15 @@ def learn(log: Log, *, level: float = 0.95, rng: Seed = 0) -> Learned:
         InputError: No model can be fitted to the log. The message says why.
     """
     whole, level = contents_of(log), check_level(level)
-    if clash := [name for name in whole.state_columns if name.casefold() in ("action", "probability")]:
+    if clash := [name for name in whole.roles.states if name.casefold() in ("action", "probability")]:
         raise InputError(f"A state column is called {listed(clash)}, like a policy table's own.", "Rename it.")
     held = _held_out(whole, generator(rng))
     choosing, testing = (part_of(log, np.flatnonzero(rows)) for rows in (~held, held))
-    sample = whole_log(contents_of(choosing))
+    rows = whole_log(contents_of(choosing))
+    sample = rows.sample
+    excerpt = excerpt_of(contents_of(choosing), rows, rows.cluster_edges(sample.block_length), {})
     try:
-        observed = observe(contents_of(choosing), sample)
+        observed = observe(excerpt, outline_of(choosing), sample)
     except NoModel as obstacle:
         raise InputError(f"No policy can be learned: {obstacle.reason}.", obstacle.remedy) from obstacle
     if observed.binned:
@@ -110,7 +115,7 @@ def _as_table(log: Contents, observed: Observed, policy: Floats) -> pl.DataFrame
         if free
     }
     rows = np.flatnonzero(log.actions >= 0)
-    columns = [labels(log.setting.table, name) for name in log.state_columns]
+    columns = [labels(log.setting.table, name) for name in log.roles.states]
     cells = combine([column.codes[rows] for column in columns] or [0 * rows])[0]
     records = []
     for row in rows[np.unique(cells, return_index=True)[1]].tolist():
@@ -121,4 +126,4 @@ def _as_table(log: Contents, observed: Observed, policy: Floats) -> pl.DataFrame
             for action, chance in zip(log.setting.actions, chances, strict=True)
             if chance
         ]
-    return pl.DataFrame(records, schema=[*log.state_columns, "action", "probability"], orient="row")
+    return pl.DataFrame(records, schema=[*log.roles.states, "action", "probability"], orient="row")

@@ -25,7 +25,8 @@ from leadline.evaluation.latent.model import Structure
 from leadline.evaluation.latent.states import NoModel, observe
 from leadline.evaluation.results import Contrast, Estimate, Implied
 from leadline.evaluation.windows import WindowAnalysis
-from leadline.logs.log import Contents
+from leadline.evaluation.latent.excerpt import Excerpt
+from leadline.logs.randomization import Outline
 
 OWN_ERROR, DISAGREEMENT, EXTRAPOLATION, CHECK = 1.2, 1.4, 0.1, 1.5
 _CHECK_DROP = 3.6  # The check is at the depth where the effective size has fallen by this factor.
@@ -77,7 +78,7 @@ def best_window(error: Floats, fading: Floats, variance: float, misfit: int | No
 class ModelAnalysis:
     """The window analysis of a sample, with each answer replaced where a model can give a better one."""
 
-    def __init__(self, log: Contents, windows: WindowAnalysis, method: str) -> None:
+    def __init__(self, excerpt: Excerpt | None, log: Outline, windows: WindowAnalysis, method: str) -> None:
         self.windows, self.method = windows, method
         self.estimates, self.contrasts = windows.estimates, windows.contrasts
         self.model: dict[str, Any] | None = None
@@ -88,7 +89,7 @@ class ModelAnalysis:
         if all(targets[index].is_behavior for index in wanted):
             return
         try:
-            observed = observe(log, windows.sample, targets)
+            observed = observe(excerpt, log, windows.sample, targets)
         except NoModel as obstacle:
             self._fall_back(obstacle)
             return

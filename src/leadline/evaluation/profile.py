@@ -1,6 +1,7 @@
 """What a report shows beyond the answers. It is small, so that a result never keeps its log alive."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from leadline.core.arrays import Floats
 from leadline.evaluation.sample import FEWEST_UNITS, Sample
-from leadline.logs.log import Contents
+from leadline.core.merging import Mergeable, merged_by, stacked
+from leadline.evaluation.rows import Rows
+from leadline.logs.contents import Contents
 from leadline.logs.ratios import Target
 
 _MOST_ROWS = 50_000
@@ -53,13 +56,36 @@ class Profile:
     inputs: tuple[Path, ...]
 
 
-def weights_of(log: Contents, targets: Sequence[Target]) -> tuple[Weights, ...]:
-    """The sample is random because a stride can fall in step with the days or the units."""
-    sampled = log.layout.rows > _MOST_ROWS
-    rows = np.random.default_rng(0).integers(0, log.layout.rows, _MOST_ROWS) if sampled else np.arange(log.layout.rows)
+@dataclass(frozen=True, eq=False)
+class Sketch(Mergeable):
+    """The targets' `ratios` in some rows, a column each; and the `counts` and `means` in some units' stretches."""
+
+    ratios: Floats = merged_by(stacked)
+    counts: Floats = merged_by(stacked)
+    means: Floats = merged_by(stacked)
+
+
+def sketch_of(log: Contents, rows: Rows, ratios: Mapping[str, Floats], share: float) -> Sketch:
+    """These rows are `share` of the log. The samples are random, since a stride can fall in step with days or units."""
+    rng, size, edges = np.random.default_rng(0), log.layout.rows, log.layout.unit_edges
+    wanted = math.ceil(share * _MOST_ROWS)
+    picked = rng.integers(0, size, wanted) if size > wanted else np.arange(size)
     if log.setting.available is not None:
-        rows = rows[log.setting.available[rows]]
-    return tuple(Weights(len(rows), sampled, _bins(target.ratios[rows]), target.overlap) for target in targets)
+        picked = picked[log.setting.available[picked]]
+    units, wanted = np.arange(log.layout.units), math.ceil(share * _MOST_UNITS)
+    units = np.sort(rng.choice(len(units), wanted, replace=False)) if len(units) > wanted else units
+    starts, lengths = edges[units, None], edges[units + 1, None] - edges[units, None]
+    stretches = min(_STRETCHES, int(lengths.max())) if share == 1 else _STRETCHES
+    cuts, centre = starts + (2 * np.arange(stretches + 1) * lengths + stretches) // (2 * stretches), rows.sample.spread.mean
+    # Each unit ends with a segment that reaches to the next one in the sample, and is dropped.
+    sums = rows.segment_sums(np.append(cuts, cuts[-1, -1]), centre)
+    count, total = sums[:2].reshape(2, len(units), stretches + 1)[:, :, :-1]
+    return Sketch(np.column_stack([own[picked] for own in ratios.values()]), count, centre + total / np.maximum(count, 1))
+
+
+def weights_of(sketch: Sketch, sample: Sample, targets: Sequence[Target]) -> tuple[Weights, ...]:
+    sampled, pairs = sample.layout.rows > _MOST_ROWS, zip(sketch.ratios.T, targets, strict=True)
+    return tuple(Weights(len(ratios), sampled, _bins(ratios), target.overlap) for ratios, target in pairs)
 
 
 def _bins(ratios: Floats) -> tuple[tuple[float, float, float], ...]:
@@ -75,19 +101,11 @@ def _bins(ratios: Floats) -> tuple[tuple[float, float, float], ...]:
     )
 
 
-def trend_of(sample: Sample) -> Trend:
-    edges, centre = sample.layout.unit_edges, sample.spread.mean
-    units = np.arange(sample.layout.units)
-    if len(units) > _MOST_UNITS:
-        units = np.sort(np.random.default_rng(0).choice(len(units), _MOST_UNITS, replace=False))
-    starts, lengths = edges[units, None], edges[units + 1, None] - edges[units, None]
-    stretches = min(_STRETCHES, int(lengths.max()))
-    cuts = starts + (2 * np.arange(stretches + 1) * lengths + stretches) // (2 * stretches)
-    # Each unit ends with a segment that reaches to the next one in the sample, and is dropped.
-    sums = sample.segment_sums(np.append(cuts, cuts[-1, -1]), centre)
-    count, total = sums[:2].reshape(2, len(units), stretches + 1)[:, :, :-1]
+def trend_of(sketch: Sketch, sample: Sample) -> Trend:
+    centre, count = sample.spread.mean, sketch.counts
+    total = count * (sketch.means - centre)
     with np.errstate(divide="ignore", invalid="ignore"):
         size = count.sum(axis=0)
         means, effective = total.sum(axis=0) / size, size**2 / np.square(count).sum(axis=0)
         errors = np.sqrt(np.square(total - means * count).sum(axis=0) * effective / (effective - 1)) / size
-    return Trend(len(units), centre + means, np.where(effective >= FEWEST_UNITS, errors, np.nan), centre)
+    return Trend(len(count), centre + means, np.where(effective >= FEWEST_UNITS, errors, np.nan), centre)

@@ -1,19 +1,16 @@
-"""The rows that an answer is about, the whole log or one subgroup, cut into clusters that count as independent."""
+"""What is known of the rows that an answer is about, the whole log or one subgroup, once they are let go."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from leadline.core import limits
-from leadline.core.arrays import Floats, Ints, frozen
-from leadline.core.errors import InputError
-from leadline.core.words import counted, quoted
+from leadline.core.merging import Mergeable, merged_by
+from leadline.core.words import counted
 from leadline.logs.layout import Layout
-from leadline.logs.log import Contents
-from leadline.tables.labels import labels
 
 FEWEST_UNITS = 10  # With fewer, in effect, errors come from blocks of rows.
 BLOCKS = 40
@@ -21,63 +18,78 @@ BLOCKS = 40
 
 @dataclass(frozen=True)
 class Spread:
-    """The rewards that are present: their number, mean, standard deviation and extremes."""
+    """The rewards that are present: their number, mean, sum of squares about it, and extremes."""
 
-    count: int
-    mean: float
-    deviation: float
-    low: float
-    high: float
+    count: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(self.squares / max(self.count - 1, 1))
+
+    def __add__(self, other: Spread) -> Spread:
+        if not (self.count and other.count):
+            return self if self.count else other
+        count, gap = self.count + other.count, other.mean - self.mean
+        squares = self.squares + other.squares + gap**2 * self.count * other.count / count
+        extremes = min(self.low, other.low), max(self.high, other.high)
+        return Spread(count, self.mean + gap * other.count / count, squares, *extremes)
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """`rows` picks the sample from the log (None for all of it); `members` of them belong to the subgroup.
+class Shape(Mergeable):
+    """`unit_squares` sums the squared lengths of the units, and `run_lengths` counts the runs of each length."""
 
-    The others are kept, without their rewards, because their actions are part of the members' windows.
-    """
+    rows: int
+    units: int
+    unit_squares: float
+    run_lengths: dict[int, int]
+    longest_unit: int = merged_by(max)
 
-    layout: Layout
-    rewards: Floats
-    members: int
-    rows: Ints | None = None
+    @property
+    def runs(self) -> int:
+        return sum(self.run_lengths.values())
+
+    @property
+    def longest_run(self) -> int:
+        return max(self.run_lengths)
 
     @cached_property
+    def median_run(self) -> float:
+        lengths, counts = np.array(sorted(self.run_lengths.items())).T
+        middle = [(self.runs - 1) // 2, self.runs // 2]
+        return float(lengths[np.searchsorted(np.cumsum(counts), middle, side="right")].mean())
+
+
+def shape_of(layout: Layout) -> Shape:
+    units, runs = np.diff(layout.unit_edges), np.diff(layout.run_edges)
+    if runs.max() <= len(runs):  # Counting is quicker than sorting, where the lengths are few.
+        counts = np.bincount(runs)
+        lengths, counts = np.flatnonzero(counts), counts[counts > 0]
+    else:
+        lengths, counts = np.unique(runs, return_counts=True)
+    run_lengths = dict(zip(lengths.tolist(), counts.tolist(), strict=True))
+    return Shape(layout.rows, layout.units, float(np.einsum("i,i", units, units)), run_lengths, int(units.max()))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Mergeable):
+    """`members` of the rows belong to the subgroup. The others share their units, and their rewards are left out."""
+
+    layout: Shape
+    spread: Spread
+    members: int
+
+    @property
     def block_length(self) -> int | None:
         """None if the units are the clusters. Blocks grow with the log, so that they outlast the process's memory."""
-        lengths = np.diff(self.layout.unit_edges).astype(np.float64)
         rows = self.layout.rows
-        length = int(max(rows // BLOCKS, 2 * np.sqrt(rows)))
-        enough = rows**2 >= FEWEST_UNITS * np.einsum("i,i", lengths, lengths)
-        return None if enough or lengths.max() < 2 * length else length
-
-    @cached_property
-    def cluster_edges(self) -> Ints:
-        """Units, or each unit cut into equal blocks of at least `block_length` rows."""
-        edges = self.layout.unit_edges
-        if self.block_length is None:
-            return edges
-        lengths = np.diff(edges)
-        pieces = np.maximum(lengths // self.block_length, 1)
-        unit = np.repeat(np.arange(len(pieces)), pieces)
-        position = np.arange(len(unit)) - (np.cumsum(pieces) - pieces)[unit]
-        return np.append(edges[unit] + position * lengths[unit] // pieces[unit], edges[-1])
-
-    @cached_property
-    def spread(self) -> Spread:
-        low, high = float(np.fmin.reduce(self.rewards)), float(np.fmax.reduce(self.rewards))
-        if np.isnan(low):
-            return Spread(0, 0.0, 0.0, 0.0, 0.0)
-        middle = (low + high) / 2
-        count, total, squares = self.segment_sums(np.array([0, len(self.rewards)]), middle)[:, 0].tolist()
-        variance = max(squares - total**2 / count, 0) / max(count - 1, 1)
-        return Spread(int(count), middle + total / count, variance**0.5, low, high)
-
-    def segment_sums(self, edges: Ints, centre: float) -> Floats:
-        """The count, sum and sum of squares about `centre` of the rewards between each pair of edges."""
-        from leadline.evaluation.kernels import segment_sums
-
-        return segment_sums(frozen(self.rewards), centre, frozen(np.asarray(edges, np.int64)))
+        length = int(max(rows // BLOCKS, 2 * math.sqrt(rows)))
+        enough = rows**2 >= FEWEST_UNITS * self.layout.unit_squares
+        return None if enough or self.layout.longest_unit < 2 * length else length
 
     @property
     def independence(self) -> str:
@@ -87,25 +99,3 @@ class Sample:
             return f"The {units:,} units are independent of each other."
         scope = "" if units == 1 else f" The interval is for these {counted(units, 'unit')}, not for others like them."
         return f"Blocks of {counted(self.block_length, 'row')} are nearly independent of each other.{scope}"
-
-
-def whole_log(log: Contents) -> Sample:
-    return Sample(log.layout, log.rewards, log.layout.rows)
-
-
-def subgroups(log: Contents, by: str) -> dict[str, Sample]:
-    """One sample for each value of the column. Empty cells form a group of their own."""
-    table, layout = log.setting.table, log.layout
-    coded = labels(table, table.require(by, "It was given as --by."))
-    if len(coded.names) > limits.GROUPS:
-        cause = f"Column {quoted(by)} has {len(coded.names):,} values; --by takes at most {limits.GROUPS}."
-        raise InputError(cause, "Add a column that sorts them into a few groups.")
-    samples = {}
-    for code, name in (*enumerate(coded.names), (-1, "(missing)")):
-        member = coded.codes == code
-        if member.any():
-            units = np.flatnonzero(np.logical_or.reduceat(member, layout.unit_edges[:-1]))
-            rows = layout.rows_of(units)
-            rewards = np.where(member[rows], log.rewards[rows], np.nan)
-            samples[name] = Sample(layout.of_rows(rows), rewards, int(np.count_nonzero(member)), rows)
-    return samples

@@ -40,18 +40,30 @@ class WindowSums:
         arrays = (self.windows, self.totals, self.weight_products, self.cluster_products)
         return WindowSums(self.centre, self.clusters, *(array[: deepest + 1] for array in arrays))  # type: ignore[arg-type]
 
+    @np.errstate(over="ignore", invalid="ignore")
+    def about(self, centre: float) -> WindowSums:
+        """The same sums with rewards measured from another centre: each ΣWY gains a multiple of its ΣW."""
+        if centre == self.centre:
+            return self
+        shift, totals, products = self.centre - centre, self.totals.copy(), self.cluster_products.copy()
+        totals[:, ::2] += shift * totals[:, 1::2]
+        products[:, ::2] += shift * products[:, 1::2]
+        products[:, :, ::2] += shift * products[:, :, 1::2]
+        return WindowSums(centre, self.clusters, self.windows, totals, self.weight_products, products)
+
+    @np.errstate(over="ignore", invalid="ignore")
     def __add__(self, other: WindowSums) -> WindowSums:
-        if self.centre != other.centre or self.totals.shape != other.totals.shape:
-            raise ValueError("Only sums with the same centre, depths and targets add.")
-        with np.errstate(over="ignore", invalid="ignore"):
-            return WindowSums(
-                self.centre,
-                self.clusters + other.clusters,
-                self.windows + other.windows,
-                self.totals + other.totals,
-                self.weight_products + other.weight_products,
-                self.cluster_products + other.cluster_products,
-            )
+        """As deep as both go."""
+        centre, deepest = (self if self.windows[0] else other).centre, min(self.deepest, other.deepest)
+        one, other = self.up_to(deepest).about(centre), other.up_to(deepest).about(centre)
+        return WindowSums(
+            centre,
+            one.clusters + other.clusters,
+            one.windows + other.windows,
+            one.totals + other.totals,
+            one.weight_products + other.weight_products,
+            one.cluster_products + other.cluster_products,
+        )
 
 
 def window_sums(

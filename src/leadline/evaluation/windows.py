@@ -20,7 +20,7 @@ from leadline.evaluation.depth import choose_depth, common_depth, lepski_depth, 
 from leadline.evaluation.intervals import UNBOUNDED, Basis, usable
 from leadline.evaluation.results import Contrast, DepthRow, Estimate, Lepski
 from leadline.evaluation.sample import Sample
-from leadline.evaluation.scan import scan
+from leadline.evaluation.scan import Sums, scan
 from leadline.logs.ratios import Target
 
 
@@ -46,11 +46,11 @@ class WindowAnalysis:
     An answer is about some `members`: one target's index, or two for the first minus the second.
     """
 
-    def __init__(self, sample: Sample, targets: Sequence[Target], options: Options) -> None:
+    def __init__(self, sample: Sample, sums: Sums, targets: Sequence[Target], options: Options) -> None:
         self.sample, self.targets, self.options = sample, targets, options
         indices = range(len(targets))
         needed = max(self._fixed_depth((index,)) or 0 for index in indices)
-        self.curves = scan(sample, targets, needed, explore=options.depth is None)
+        self.curves = scan(sample, sums, targets, needed, explore=options.depth is None)
         self.levels = [self.curves.level(index) for index in indices]
         self.choices = [choose_depth(curve, sample) for curve in self.levels]
         self.estimates = tuple(self._estimate(index) for index in indices)

@@ -6,7 +6,6 @@ A run is a stretch of one unit's rows with no gap in time. A window of past acti
 import re
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,18 +43,6 @@ class Layout:
     def units(self) -> int:
         return len(self.unit_edges) - 1
 
-    @property
-    def runs(self) -> int:
-        return len(self.run_edges) - 1
-
-    @cached_property
-    def median_run(self) -> float:
-        return float(np.median(np.diff(self.run_edges)))
-
-    @cached_property
-    def longest_run(self) -> int:
-        return int(np.diff(self.run_edges).max())
-
     def rows_of(self, units: Ints) -> Ints:
         """The rows of some of the units, given in order."""
         return spans(self.unit_edges[units], self.unit_edges[units + 1])
@@ -71,7 +58,7 @@ class Layout:
 def spans(starts: Ints, stops: Ints) -> Ints:
     """The numbers from each start up to its stop, one stretch after another."""
     ends = np.cumsum(stops - starts)
-    return np.arange(ends[-1]) + np.repeat(stops - ends, stops - starts)
+    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(stops - ends, stops - starts)
 
 
 def arrange(table: Table, unit: str | None, time: str | None, max_gap: Gap | None) -> tuple[Table, Layout]:
@@ -80,15 +67,16 @@ def arrange(table: Table, unit: str | None, time: str | None, max_gap: Gap | Non
         raise InputError("--max-gap needs a time column.", "Name it with --time.")
     clock = None if time is None else times(table, time)
     keys = None if unit is None else _unit_keys(table, unit)
-    same_unit = np.ones(len(table) - 1, dtype=bool) if keys is None else _equal_neighbours(keys)
+    same_unit = np.ones(len(table) - 1, dtype=bool) if keys is None else keys[1:] == keys[:-1]
     unit_edges = _edges(~same_unit)
     values = None if clock is None else clock.values
-    together = keys is None or _all_distinct(keys.gather(unit_edges[:-1]))
+    together = keys is None or _all_distinct(pl.Series(keys[unit_edges[:-1]]))
     if not together or (values is not None and (same_unit & (values[1:] <= values[:-1])).any()):
         order = _order(keys, values)
         table, values = table.take(order), None if values is None else values[order]
         if keys is not None:
-            same_unit = _equal_neighbours(keys.gather(order))
+            keys = keys[order]
+            same_unit = keys[1:] == keys[:-1]
             unit_edges = _edges(~same_unit)
         if time is not None and values is not None:
             _refuse_repeats(table, unit, time, same_unit & (values[1:] == values[:-1]))
@@ -102,25 +90,47 @@ def arrange(table: Table, unit: str | None, time: str | None, max_gap: Gap | Non
     return table, Layout(unit_edges, _edges(~same_unit | (np.diff(values) > largest)), entry_times)
 
 
-def _unit_keys(table: Table, unit: str) -> pl.Series:
-    """Units are names: `007` and `7` differ, and `NA` may be somebody's initials."""
+def unit_names(table: Table, unit: str) -> tuple[pl.Series, pl.Series]:
+    """The unit of each stretch of like cells, and the stretches' lengths.
+
+    Units are names: `007` and `7` differ, and `NA` may be somebody's initials.
+    """
     require_plain(table, unit)
-    keys = table.column(unit)
-    if keys.dtype.is_float():
-        keys = keys.fill_nan(None)
-    elif not keys.dtype.is_integer():
-        keys = keys.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
-        keys = keys.str.replace(r"^(\d+)\.0$", "$1")  # A spreadsheet or a join may have turned 3 into 3.0.
-    if keys.has_nulls():
-        raise table.error(keys.is_null().arg_true()[0], unit, "the unit is missing.", "Name the unit in every row.")
-    return keys
+    column = table.column(unit)
+    stretches = (column if column.dtype.is_numeric() else column.cast(pl.String)).rle().struct
+    names, lengths = stretches.field("value"), stretches.field("len")
+    if names.dtype.is_float():
+        names = names.fill_nan(None)
+    elif not names.dtype.is_integer():
+        written = names.unique()
+        plain = written.str.strip_chars().str.normalize("NFC").replace("", None)
+        plain = plain.str.replace(r"^(\d+)\.0$", "$1")  # A spreadsheet or a join may have turned 3 into 3.0.
+        names = names if plain.equals(written) else names.replace_strict(written, plain)
+    if names.has_nulls():
+        row = int(lengths[: names.is_null().arg_true()[0]].sum())
+        raise table.error(row, unit, "the unit is missing.", "Name the unit in every row.")
+    return names, lengths
 
 
-def _equal_neighbours(keys: pl.Series) -> Bools:
-    if keys.dtype.is_numeric():
-        values = keys.to_numpy()
-        return np.asarray(values[1:] == values[:-1])
-    return (keys.slice(1) == keys.slice(0, len(keys) - 1)).to_numpy()
+def unit_hashes(table: Table, unit: str | None) -> NDArray[np.uint64]:
+    """A number for each row's unit, which does not depend on whether the file holds it as a number or as text."""
+    if unit is None:
+        return np.zeros(len(table), np.uint64)
+    names, lengths = unit_names(table, unit)
+    text = names.cast(pl.String)
+    return np.repeat((text.str.strip_suffix(".0") if names.dtype.is_float() else text).hash().to_numpy(), lengths)
+
+
+def _unit_keys(table: Table, unit: str) -> NDArray[Any]:
+    """Numbers that are equal, and in order, as the units are."""
+    column = table.column(unit)
+    if column.dtype.is_integer() and not column.has_nulls():
+        return column.to_numpy()
+    names, lengths = unit_names(table, unit)
+    if not names.dtype.is_numeric():
+        distinct = names.unique().sort()
+        names = names.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
+    return np.repeat(names.to_numpy(), lengths)
 
 
 def _all_distinct(keys: pl.Series) -> bool:
@@ -133,7 +143,7 @@ def _edges(breaks: Bools) -> Ints:
     return np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(breaks) + 1]])
 
 
-def _order(keys: pl.Series | None, values: NDArray[Any] | None) -> Ints:
+def _order(keys: NDArray[Any] | None, values: NDArray[Any] | None) -> Ints:
     frame = pl.DataFrame({name: column for name, column in (("unit", keys), ("time", values)) if column is not None})
     return frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series().to_numpy().astype(np.int64)
 

@@ -59,6 +59,11 @@ def policy_files(policy: Policy | None) -> list[Path]:
     return [Path(parse_spec(policy)[1])] if isinstance(policy, str) and form_of(policy) == "table" else []
 
 
+def anchored(policy: Policy) -> Policy:
+    """The same policy for a worker whose folder is another."""
+    return next((f"table:{path.expanduser().absolute()}" for path in policy_files(policy)), policy)
+
+
 def law_of(policy: Policy, setting: Setting) -> Law:
     """Apply any policy but `behavior`, which only its caller can resolve."""
     form = form_of(policy)

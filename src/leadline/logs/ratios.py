@@ -1,5 +1,6 @@
 """The ratio ρ = e(A|X)/b(A|X) of a target to the behavior policy, row by row."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,10 @@ from leadline.core.findings import Finding
 from leadline.core.words import listed, quoted
 from leadline.logs import randomization
 from leadline.logs.law import FullLaw, Law
-from leadline.logs.log import Contents
+from leadline.core.merging import Mergeable, either, merged_by, union
+from leadline.logs.contents import Contents
+from leadline.logs.randomization import Outline
+from leadline.logs.rule import refuse_typos
 from leadline.logs.policies import Policy, form_of, law_of
 from leadline.logs.probabilities import ROUNDING
 
@@ -19,26 +23,85 @@ _LARGEST_RATIO = 1e100  # Beyond this, sums of squares overflow.
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A policy to be judged. `ratios` is 1 in unavailable rows.
+    """A policy to be judged. `columns` are those that it looks at.
 
     `overlap` is the largest ratio that the two policies allow, as far as they are known. A target that is not
     `supported` has nothing in the log to stand on; its findings say why.
     """
 
     name: str
-    ratios: Floats
     overlap: float
     is_behavior: bool
     supported: bool
     findings: tuple[Finding, ...]
-    taken_only: bool = False
-    columns: tuple[str, ...] = ()
+    taken_only: bool
+    columns: tuple[str, ...]
 
 
-def weigh(log: Contents, policy: Policy, name: str) -> Target:
-    """A target's ratios on a log. One that needs an action which behavior never takes is refused."""
+@dataclass(frozen=True, eq=False)
+class Weighing(Mergeable):
+    """Sums of a target's ratios over `rows` rows. `unknown` names actions that it takes and the action set lacks."""
+
+    rows: int
+    unavailable: int
+    matching: int
+    total: float
+    squares: float
+    least: float = merged_by(min)
+    largest: float = merged_by(max)
+    possible: float = merged_by(max)
+    taken_only: bool = merged_by(either)
+    unknown: tuple[str, ...] = merged_by(union)
+    columns: tuple[str, ...] = merged_by(union)
+    remarks: tuple[Finding, ...] = merged_by(randomization.merged_remarks)
+
+    @property
+    def supported(self) -> bool:
+        return not self.unknown and self.matching > self.unavailable
+
+    @property
+    def is_behavior(self) -> bool:
+        return self.supported and self.largest <= 1 + ROUNDING and self.least >= 1 - ROUNDING
+
+    @property
+    def thinning(self) -> float:
+        """E[ρ²]/E[ρ]²."""
+        return self.squares * self.rows / self.total**2 if self.total**2 else math.inf
+
+    def target(self, name: str, log: Outline) -> Target:
+        """Once the sums are over the whole log."""
+        refuse_typos(self.remarks)
+        findings = (*self.remarks, *(self._mean_weight(name, log) if self.supported else self._unmatched(name, log)))
+        overlap = max(self.largest, self.possible, 1.0)
+        return Target(name, overlap, self.is_behavior, self.supported, findings, self.taken_only, self.columns)
+
+    def _unmatched(self, name: str, log: Outline) -> list[Finding]:
+        unknown = self.unknown
+        lack = f"it takes {listed(unknown)}, which was never logged" if unknown else "no logged action matches it"
+        remedy = f"The actions are {listed(log.actions)}. Choose a target that the randomization sometimes followed."
+        return [Finding("no-matching-action", "severe", f"{quoted(name)} cannot be estimated: {lack}.", remedy)]
+
+    def _mean_weight(self, name: str, log: Outline) -> list[Finding]:
+        """Under the true randomization the ratios average 1."""
+        rows = self.rows - self.unavailable
+        mean, square = (self.total - self.unavailable) / rows, (self.squares - self.unavailable) / rows
+        # A sample that lacks its large weights understates their spread too, so the variance is scaled to a mean of 1.
+        variance = max(square / min(mean, 1) - 1, square - mean**2, ROUNDING)
+        if abs(mean - 1) < max(randomization.ALARM * math.sqrt(variance / rows), randomization.MATERIAL):
+            return []
+        message = (
+            f"The weights of {quoted(name)} average {mean:.3g}, where they should average 1. Either the probabilities "
+            "are wrong, or the target takes actions that behavior could not."
+        )
+        return [Finding("mean-weight", "severe", message, log.likely_remedy)]
+
+
+def weigh(log: Contents, policy: Policy, name: str) -> tuple[Floats, Weighing]:
+    """A target's ratios, which are 1 in unavailable rows. One that needs an action behavior never takes is refused."""
+    rows, available = len(log.actions), log.setting.available
+    unavailable = 0 if available is None else rows - int(np.count_nonzero(available))
     if form_of(policy) == "behavior":
-        return Target(name, np.ones(len(log.actions)), 1.0, True, True, ())
+        return np.ones(rows), Weighing(rows, unavailable, rows, rows, rows, 1.0, 1.0, 1.0, False, (), (), ())
     law = law_of(policy, log.setting)
     _refuse_unidentified(log, law, name)
     ratios = _ratios(log, law)
@@ -46,31 +109,11 @@ def weigh(log: Contents, policy: Policy, name: str) -> Target:
     if largest > _LARGEST_RATIO:
         cause = f"{log.setting.table.where(int(ratios.argmax()))}: the logged action has a probability of almost 0."
         raise InputError(cause, "Check the probability that --behavior gives it.")
-    unavailable = 0 if log.setting.available is None else int(np.count_nonzero(~log.setting.available))
-    findings = randomization.check_columns(log, law, name)
-    supported = not law.unknown and np.count_nonzero(ratios) > unavailable
-    if supported:
-        findings += _mean_weight(log, name, ratios, unavailable)
-    else:
-        lack = (
-            f"it takes {listed(law.unknown)}, which was never logged" if law.unknown else "no logged action matches it"
-        )
-        remedy = (
-            f"The actions are {listed(log.setting.actions)}. Choose a target that the randomization sometimes followed."
-        )
-        findings.append(Finding("no-matching-action", "severe", f"{quoted(name)} cannot be estimated: {lack}.", remedy))
-    is_behavior = supported and largest <= 1 + ROUNDING and ratios.min() >= 1 - ROUNDING
-    overlap = max(largest, _possible_ratio(log, law), 1.0)
-    return Target(
-        name,
-        ratios,
-        overlap,
-        bool(is_behavior),
-        bool(supported),
-        tuple(findings),
-        not isinstance(law, FullLaw),
-        law.columns,
-    )
+    sums = int(np.count_nonzero(ratios > 0)), float(ratios.sum()), float(np.einsum("i,i", ratios, ratios))
+    extremes = float(ratios.min()), largest, _possible_ratio(log, law)
+    remarks = tuple(randomization.check_columns(log, law, name))
+    described = not isinstance(law, FullLaw), law.unknown, law.columns, remarks
+    return ratios, Weighing(rows, unavailable, *sums, *extremes, *described)
 
 
 def _ratios(log: Contents, law: Law) -> Floats:
@@ -100,13 +143,13 @@ def _refuse_unidentified(log: Contents, law: Law, name: str) -> None:
         remedy += " If no choice was made in such rows, mark them with --available."
     start = f"{quoted(name)} is not identified:"
     if isinstance(behavior, FullLaw) and law.unknown:
-        cause = f"{start} it takes action {listed(law.unknown)}, which {quoted(log.behavior_name)} never takes."
+        cause = f"{start} it takes action {listed(law.unknown)}, which {quoted(log.roles.behavior_name)} never takes."
         raise InputError(cause, f"The actions are {listed(setting.actions)}: choose among those.")
     if isinstance(behavior, FullLaw) and isinstance(law, FullLaw):
         for action in np.flatnonzero(behavior.matrix.min(axis=0) <= 0).tolist():
             needed = np.broadcast_to((law.of(action) > 0) & (behavior.of(action) <= 0), log.actions.shape)
             if (row := first_true(setting.among_available(needed))) is not None:
-                never = f"action {quoted(setting.actions[action])}, which {quoted(log.behavior_name)} never takes there"
+                never = f"action {quoted(setting.actions[action])}, which {quoted(log.roles.behavior_name)} never takes there"
                 raise InputError(f"{start} at {setting.table.where(row)} it needs {never}.", remedy)
     elif (behavior.matrix if isinstance(behavior, FullLaw) else behavior.probability).max() >= 1 - ROUNDING:
         needed = (behavior.taken(log.actions) >= 1 - ROUNDING) & (law.taken(log.actions) < 1 - ROUNDING)
@@ -116,19 +159,3 @@ def _refuse_unidentified(log: Contents, law: Law, name: str) -> None:
                 f"{start} at {setting.table.where(row)} the logged action was certain, and the target needs another."
             )
             raise InputError(cause, remedy)
-
-
-def _mean_weight(log: Contents, name: str, ratios: Floats, unavailable: int) -> list[Finding]:
-    """Under the true randomization the ratios average 1."""
-    rows = len(ratios) - unavailable
-    mean = (float(ratios.sum()) - unavailable) / rows
-    square = (float(np.einsum("i,i", ratios, ratios)) - unavailable) / rows
-    # A sample that lacks its large weights also understates their spread, so the variance is scaled up to a mean of 1.
-    variance = max(square / min(mean, 1) - 1, square - mean**2, ROUNDING)
-    if abs(mean - 1) < max(randomization.ALARM * np.sqrt(variance / rows), randomization.MATERIAL):
-        return []
-    message = (
-        f"The weights of {quoted(name)} average {mean:.3g}, where they should average 1. Either the probabilities are "
-        "wrong, or the target takes actions that behavior could not."
-    )
-    return [Finding("mean-weight", "severe", message, randomization.likely_remedy(log))]

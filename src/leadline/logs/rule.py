@@ -11,7 +11,8 @@ A test on a missing cell is unknown, and "and", "or" and "not" treat that as SQL
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from leadline.tables.labels import labels
 from leadline.tables.numbers import numbers
 from leadline.tables.table import Table
 
+UNSEEN = "unseen-value"
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.]))
     |(?P<text>"[^"]*"|'[^']*')|(?P<column>`[^`]+`)|(?P<word>\w[\w.]*)
@@ -54,6 +56,13 @@ def apply_rule(condition: str, table: Table) -> tuple[pl.Series, tuple[str, ...]
     if parser.tokens:
         raise parser.unexpected()
     return holds, tuple(dict.fromkeys(parser.columns)), tuple(parser.findings)
+
+
+def refuse_typos(findings: Iterable[Finding]) -> None:
+    """A bare word that is no value in the whole log is more likely a typo than meant."""
+    for finding in findings:
+        if finding.code == UNSEEN and finding.severity == "severe":
+            raise InputError(finding.message, finding.remedy)
 
 
 class _Parser:
@@ -182,9 +191,12 @@ class _Parser:
         if code is None:
             remedy = f"{suggestion(right.text, coded.names)}Its values are {listed(coded.names)}."
             cause = f"has {quoted(right.text)}, which never occurs in column {quoted(name)}"
+            finding = Finding(UNSEEN, "warning", self.error(cause).cause, remedy)
             if right.kind == "word":
-                raise self.error(cause, f"{remedy} Put quotes around a value that is meant all the same.")
-            self.findings.append(Finding("unseen-value", "warning", self.error(cause).cause, remedy))
+                remedy += " Put quotes around a value that is meant all the same."
+                finding = replace(finding, severity="severe", remedy=remedy)
+            refuse_typos([finding] if self.table.is_whole else [])
+            self.findings.append(finding)
         return _known_where(coded.codes == (-1 if code is None else code), coded.codes >= 0)
 
     def flag(self, token: _Token) -> pl.Series:

@@ -52,7 +52,8 @@ class Ensemble:
     """Rewards are standardized for the fit, so that shifting or scaling them changes nothing else."""
 
     def __init__(self, observed: Observed, sample: Sample, structures: Sequence[Structure] | None = None) -> None:
-        self.observed, self._centre, self._scale = observed, sample.spread.mean, sample.spread.deviation
+        self.observed = observed
+        self._centre, self._scale = float(np.nanmean(observed.rewards)), float(np.nanstd(observed.rewards, ddof=1))
         rewards = (observed.rewards - self._centre) / self._scale
         states, actions = observed.behavior.shape
         log = coded(observed.states, observed.actions, rewards, observed.run_edges, (states, actions))

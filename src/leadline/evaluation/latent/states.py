@@ -1,24 +1,23 @@
-"""The rows that a model is fitted to, their observed states, and the policies as tables on those states."""
+"""The observed states of the rows that a model is fitted to, and the policies as tables on those states."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from leadline.core.arrays import Bools, Floats, Ints
 from leadline.core.errors import InputError
 from leadline.core.words import counted, listed, quoted
 from leadline.evaluation.sample import Sample
-from leadline.logs.layout import spans
-from leadline.logs.log import Contents
+from leadline.evaluation.latent.excerpt import Excerpt, ratio_column, state_column
+from leadline.logs.randomization import Outline
 from leadline.logs.ratios import Target
 from leadline.tables.labels import Labels, combine, labels
 from leadline.tables.numbers import numbers
-from leadline.tables.table import Table
+from leadline.tables.table import Source, Table
 
-MOST_ROWS = 100_000  # Past this the fit takes a sample of runs. The windows still use every row.
 MOST_STATES, MOST_CELLS = 32, 128
-_PIECE = 2000
 _CATEGORIES, _BINS = 16, 4  # A numeric state column with more values than this is cut into so many bins.
 FEWEST_REWARDS, _ROWS_PER_CELL, _SHORTEST_RUN = 500, 30, 10
 
@@ -33,12 +32,12 @@ class NoModel(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """`rows` indexes the log. Availability is part of the state, and an unavailable row has action 0.
+    """`rows` is the excerpt. Availability is part of the state, and an unavailable row has action 0.
 
     `names[x]` gives each state column's value in state x, and `behavior[x, a]` the logging policy.
     """
 
-    rows: Ints
+    rows: pl.DataFrame
     run_edges: Ints
     clusters: Ints
     states: Ints
@@ -54,7 +53,7 @@ class Observed:
         remedy = "Add the columns that it looks at to --state."
         if target.taken_only:
             raise NoModel(f"{quoted(target.name)} gives only the logged action's probability", "Use treat: or table:.")
-        ratios = _by_cell(self.states, self.actions, target.ratios[self.rows], self.behavior.shape)
+        ratios = _by_cell(self.states, self.actions, self.rows[ratio_column(target.name)].to_numpy(), self.behavior.shape)
         if ratios is None:
             if blurred := [name for name in target.columns if name in self.binned]:
                 remedy = f"The model cuts {listed(blurred)} into bins. Give --state a column of the policy's own cases."
@@ -67,52 +66,52 @@ class Observed:
         return policy / policy.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
 
-def observe(log: Contents, sample: Sample, targets: Sequence[Target] = ()) -> Observed:
-    """Raises `NoModel` if the log is too small for a model, or if one would be confounded."""
-    layout, size = sample.layout, len(log.setting.actions)
-    if sample.members < layout.rows:
-        raise NoModel("the group is a kind of row, not a set of units", "Use a --by column that is fixed in each unit.")
+def too_little(sample: Sample) -> NoModel | None:
+    """Why no model can be fitted, as far as the sample's size and shape show."""
+    if sample.members < sample.layout.rows:
+        return NoModel("the group is a kind of row, not a set of units", "Use a --by column that is fixed in each unit.")
     if sample.spread.count < FEWEST_REWARDS or not sample.spread.deviation:
-        raise NoModel(f"a model needs {FEWEST_REWARDS} rewards that vary", "Collect more rows.")
-    if layout.median_run < _SHORTEST_RUN:
-        raise NoModel(f"the median run is under {_SHORTEST_RUN} rows", "Long-run effects show only in longer runs.")
-    within, run_edges = _some_runs(sample)
-    rows = within if sample.rows is None else sample.rows[within]
-    table, available = log.setting.table.take(rows), log.actions[rows] >= 0
-    deciding = {*log.behavior.columns, *(name for target in targets for name in target.columns)}
-    columns = {name: _state_column(table, name, name in deciding) for name in log.state_columns}
+        return _few_rewards()
+    if sample.layout.median_run < _SHORTEST_RUN:
+        return NoModel(f"the median run is under {_SHORTEST_RUN} rows", "Long-run effects show only in longer runs.")
+    return None
+
+
+def observe(excerpt: Excerpt | None, log: Outline, sample: Sample, targets: Sequence[Target] = ()) -> Observed:
+    """Raises `NoModel` if the log is too small for a model, or if one would be confounded."""
+    if obstacle := too_little(sample):
+        raise obstacle
+    assert excerpt is not None
+    frame, size = excerpt.in_order(), len(log.actions)
+    rewards, available = frame["reward"].to_numpy(), frame["action"].to_numpy() >= 0
+    if not np.fmin.reduce(rewards, initial=np.inf) < np.fmax.reduce(rewards, initial=-np.inf):
+        raise _few_rewards()
+    table = log.reading(Table(frame.columns, frame.to_series, (Source("The excerpt", len(frame)),)))
+    deciding = {*log.deciding, *(name for target in targets for name in target.columns)}
+    columns = {name: _state_column(table, state_column(name), name in deciding) for name in log.states}
     states, count = combine([*(coded.codes for coded, _ in columns.values()), available.astype(np.int8)])
-    if count > MOST_STATES or count * size > min(MOST_CELLS, len(rows) / _ROWS_PER_CELL):
+    if count > MOST_STATES or count * size > min(MOST_CELLS, len(frame) / _ROWS_PER_CELL):
         cause = f"{counted(count, 'state')} and {counted(size, 'action')} are too many for a model of this log"
         raise NoModel(cause, "Use fewer --state columns, or group their values.")
-    actions = np.maximum(log.actions[rows], 0)
-    behavior = _by_cell(states, actions, np.where(available, log.behavior.taken(log.actions)[rows], 1), (count, size))
+    actions = np.maximum(frame["action"].to_numpy(), 0)
+    behavior = _by_cell(states, actions, frame["behavior"].to_numpy(), (count, size))
     if behavior is None or behavior.sum(axis=1).max() > 1.01:
-        seen = listed(log.behavior.columns) or "something"
+        seen = listed(log.deciding) or "something"
         reason = f"the behavior policy varies with {seen} within a modelled state, which would confound a fit"
         raise NoModel(reason, "Add the columns that set its probabilities to --state.")
     firsts = np.unique(states, return_index=True)[1]
     names = tuple(
         {name: (*coded.names, "")[coded.codes[row]] for name, (coded, _) in columns.items()} for row in firsts
     )
-    clusters = np.searchsorted(sample.cluster_edges, within, side="right") - 1
+    breaks = pl.col("opens") | (pl.col("place").diff() != 1) | (pl.col("unit") != pl.col("unit").shift())
+    run_edges = np.append(frame.select(breaks.fill_null(True)).to_series().arg_true(), len(frame))
+    clusters = frame.select(pl.struct("unit", "cluster").rle_id()).to_series().to_numpy().astype(np.int64)
     binned = tuple(name for name, (_, was_binned) in columns.items() if was_binned)
-    return Observed(
-        rows, run_edges, clusters, states, actions, sample.rewards[within], names, available[firsts], binned, behavior
-    )
+    return Observed(frame, run_edges, clusters, states, actions, rewards, names, available[firsts], binned, behavior)
 
 
-def _some_runs(sample: Sample) -> tuple[Ints, Ints]:
-    """All rows, or pieces of runs drawn with a fixed seed; and the edges of the runs among them."""
-    layout = sample.layout
-    if layout.rows <= MOST_ROWS:
-        return np.arange(layout.rows), layout.run_edges
-    long = np.flatnonzero(np.diff(layout.run_edges) > _PIECE).tolist()
-    cuts = [np.arange(layout.run_edges[run], layout.run_edges[run + 1], _PIECE) for run in long]
-    edges = np.unique(np.concatenate([layout.run_edges, *cuts]))
-    order = np.random.default_rng(0).permutation(len(edges) - 1)
-    chosen = np.sort(order[: np.searchsorted(np.cumsum(np.diff(edges)[order]), MOST_ROWS, side="right")])
-    return spans(edges[chosen], edges[chosen + 1]), np.append(0, np.cumsum(np.diff(edges)[chosen]))
+def _few_rewards() -> NoModel:
+    return NoModel(f"a model needs {FEWEST_REWARDS} rewards that vary", "Collect more rows.")
 
 
 def _state_column(table: Table, name: str, deciding: bool) -> tuple[Labels, bool]:

@@ -10,14 +10,16 @@ from leadline.core.findings import Finding, gravest_first
 from leadline.core.schema import known
 from leadline.core.words import counted, listed
 from leadline.evaluation.calibration import Regime
-from leadline.evaluation.evaluate import checked_log
+from leadline.evaluation.evaluate import survey_for
+from leadline.evaluation.analysis import analyses
+from leadline.evaluation.survey import WHOLE
 from leadline.evaluation.modelled import ModelAnalysis
 from leadline.evaluation.planning.forecast import Forecast, grows_longer
 from leadline.evaluation.planning.randomization import best_for_pilot
 from leadline.evaluation.planning.results import Outlook, Plan
 from leadline.evaluation.planning.sizes import answers_about, check_size, first_size, hardest
 from leadline.evaluation.results import Contrast, Estimate
-from leadline.evaluation.sample import Sample, whole_log
+from leadline.evaluation.sample import Sample
 from leadline.evaluation.windows import Options, WindowAnalysis
 from leadline.logs.log import Log, contents_of
 from leadline.logs.policies import Policy
@@ -42,14 +44,10 @@ def plan_from_pilot(
     reward_range: tuple[float, float] | None,
 ) -> Plan:
     """Exactly one of `rows` and `wanted` is given."""
-    log = contents_of(pilot)
-    sample = whole_log(log)
-    reward_range, constants, findings = checked_log(pilot, sample, "auto", mixing_time, occupancy, reward_range)
-    targets = [weigh(log, policy, name) for name, policy in named.items()]
-    windows = WindowAnalysis(sample, targets, Options("auto", None, level, constants, None, reward_range))
-    models = None if constants else ModelAnalysis(log, windows, "auto")
+    surveyed, options, findings = survey_for(pilot, named, "auto", None, level, mixing_time, occupancy, reward_range)
+    windows, models = analyses(surveyed, WHOLE, options)
+    sample, targets, constants = windows.sample, surveyed.targets, options.constants
     answers = models or windows
-    findings += [finding for target in targets for finding in target.findings]
     findings += [replace(one, message=f"In the pilot: {one.message}") for one in answers.findings()]
     findings += _check_pilot(findings)
 
@@ -86,10 +84,10 @@ def plan_from_pilot(
         rows_range=rows_range,
         pilot_rows=pilot.rows,
         level=level,
-        behavior=log.behavior_name,
+        behavior=surveyed.outline.behavior_name,
         targets=tuple(outlooks[: len(targets)]),
         contrasts=tuple(outlooks[len(targets) :]),
-        randomization=best_for_pilot(log, targets),
+        randomization=best_for_pilot(contents_of(pilot), targets, named),
         assumes=_assumes(sample, outlooks, bias_aware=constants is not None),
         findings=gravest_first(findings),
     )

@@ -5,14 +5,15 @@ thinning. It is at most the overlap L. Every method's error grows with it, so th
 one at which the largest thinning among the targets is least.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from leadline.core.arrays import Floats
 from leadline.evaluation.planning.results import Randomization
-from leadline.logs.log import Contents
-from leadline.logs.ratios import Target
+from leadline.logs.contents import Contents
+from leadline.logs.policies import Policy
+from leadline.logs.ratios import Target, weigh
 
 EDGE = 0.05  # Nearer to 0 or 1 a log says next to nothing about any other policy.
 _CHOICES = np.arange(round(100 * EDGE), 101 - round(100 * EDGE)) / 100
@@ -37,7 +38,7 @@ def best_for_overlap(targets: Sequence[Chances], current: float | None) -> Rando
     return Randomization(treat, overlap_of((low, high), treat), overlap_of((low, high), current or treat), assumes)
 
 
-def best_for_pilot(log: Contents, targets: Sequence[Target]) -> Randomization | None:
+def best_for_pilot(log: Contents, targets: Sequence[Target], named: Mapping[str, Policy]) -> Randomization | None:
     """None unless there are two actions, one of them is the treatment, and the pilot supports a target of its own.
 
     Under a new policy p the mean squared ratio is the pilot's mean of ρ² b(A)/p(A), which needs only the
@@ -52,7 +53,7 @@ def best_for_pilot(log: Contents, targets: Sequence[Target]) -> Randomization | 
 
     def thinning(target: Target) -> Floats:
         """At each choice, and last under the pilot's own policy. An unavailable row has ratio 1."""
-        ratios = target.ratios[free]
+        ratios = weigh(log, named[target.name], target.name)[0][free]
         squares = ratios**2 * logged
         by_choice = squares[treated].sum() / _CHOICES + squares[~treated].sum() / (1 - _CHOICES)
         return np.maximum(1 - share + share * np.append(by_choice, ratios @ ratios) / ratios.sum(), 1)  # type: ignore[no-any-return]
