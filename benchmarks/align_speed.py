@@ -63,10 +63,10 @@ def isam2(recording: Recording, *, every_pose: bool = True, covariances: bool = 
 
 
 def against_isam2(plaza: Path, every: int) -> None:
-    poses = read_poses(opened(plaza / "odometry.csv", "poses", None))
+    poses = read_poses(opened(plaza / "odometry.csv", "poses"))
     fixes = read_readings(plaza / f"fixes-every-{every}.csv", None, None, FIX_NOISE)
     recording, _ = recorded(poses, fixes, 0, smooth=False)
-    truth, _ = truth_at(poses, opened(plaza / "truth.csv", "truth", None), 0, is_fixes=False)
+    truth, _ = truth_at(poses, opened(plaza / "truth.csv", "truth"), 0, is_fixes=False)
     tasks = {
         "leadline": lambda: track(recording, "rigid", drift="auto", smooth=False),
         "iSAM2": lambda: isam2(recording),

@@ -163,8 +163,8 @@ def test_short_rows_are_reported(read):
     [
         ("", "does not hold a table"),
         (HEADER, "has no rows"),
-        (b"\x00\x01\x02\x81" * 9, "neither text nor Parquet|does not hold a table"),
-        (b"PAR1 and so on PAR1", "is damaged"),
+        (b"\x00\x01\x02\x81" * 9, "is not text, Parquet or a workbook"),
+        (b"PAR1\x15 and so on PAR1", "is damaged"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:30], "is damaged"),
         (b"PK\x03\x04", "Save the table as CSV"),
         (CLEAN.replace("reward", "rewards"), "no column 'reward'. Did you mean 'rewards'.*--reward"),

@@ -15,6 +15,7 @@ from leadline.logs.law import Law, Setting
 from leadline.logs.layout import Gap, Layout, arrange
 from leadline.logs.policies import Policy, form_of, law_of, policy_files, policy_name
 from leadline.logs.policy_table import read_policy_table
+from leadline.tables.form import Form
 from leadline.tables.labels import count_codes, find_label, flags, label, label_order, labels
 from leadline.tables.numbers import numbers
 from leadline.tables.sources import read_table
@@ -134,7 +135,7 @@ def read_log(
         InputError: The source cannot be used. The message gives the place and the remedy.
     """
     form_of(behavior)
-    table = read_table(source, decimal)
+    table = read_table(source, Form(decimal=decimal))
     action = table.require("action" if action is None else str(action), "Name the column of actions with --action.")
     reward = table.require("reward" if reward is None else str(reward), "Name the column of rewards with --reward.")
     unit, time = _optional(table, "unit", unit), _optional(table, "time", time)

@@ -19,6 +19,7 @@ from leadline.replay.recording import Recording, ShiftKind, Track
 from leadline.replay.results import Alignment, Drawing, correction, left_open
 from leadline.replay.scoring import radius, score, truth_at
 from leadline.replay.tracking import track
+from leadline.tables.form import DETECT, Form
 
 
 def align(
@@ -58,8 +59,9 @@ def align(
     offset, start = real_number(time_offset, "--time-offset"), real_number(score_from, "--score-from", least=0)
     if start and truth is None:
         raise InputError("--score-from needs a truth to score against.", "Give --truth, or leave it out.")
-    readings = read_readings(fixes, ranges, beacons, noise, decimal)
-    path = read_poses(opened(poses, "poses", decimal))
+    form = Form(decimal=decimal)
+    readings = read_readings(fixes, ranges, beacons, noise, form)
+    path = read_poses(opened(poses, "poses", form))
     recording, findings = recorded(path, readings, offset, smooth=smooth)
     elapsed, true_path, scored = path.times - path.times[0], None, None
     if truth is not None:
@@ -67,7 +69,7 @@ def align(
             cause = f"--score-from {start:g} is after the last pose, which comes {elapsed[-1]:g} after the first."
             raise InputError(cause, "Count the seconds from the first pose.")
         same = truth is fixes or _same_files(files_of(truth), files_of(fixes))
-        true_path, notes = truth_at(path, opened(truth, "truth", decimal), offset, is_fixes=same)
+        true_path, notes = truth_at(path, opened(truth, "truth", form), offset, is_fixes=same)
         if true_path.shape[1] < recording.space:
             message = "The truth has no z, so the score is for x and y alone."
             notes.append(Finding("spare-z", "note", message, "Give the truth a z to score all three."))
@@ -98,17 +100,15 @@ def align(
     )
 
 
-def read_readings(
-    fixes: object, ranges: object, beacons: object, noise: float | None, decimal: str | None = None
-) -> Readings:
+def read_readings(fixes: object, ranges: object, beacons: object, noise: float | None, form: Form = DETECT) -> Readings:
     """The fixes, or the ranges with their beacons."""
     if noise is not None:
         hint = "Even exact readings need a small one, for the poses' own jitter."
         noise = real_number(noise, "--noise", least=LEAST_NOISE, most=LARGEST, hint=hint)
     if fixes is not None and ranges is None and beacons is None:
-        return read_fixes(opened(fixes, "fixes", decimal), noise)
+        return read_fixes(opened(fixes, "fixes", form), noise)
     if fixes is None and ranges is not None and beacons is not None:
-        return read_ranges(opened(ranges, "ranges", decimal), opened(beacons, "beacons", decimal), noise)
+        return read_ranges(opened(ranges, "ranges", form), opened(beacons, "beacons", form), noise)
     sources = {"--fixes": fixes, "--ranges": ranges, "--beacons": beacons}
     given = " and ".join(flag for flag, source in sources.items() if source is not None)
     cause = f"Cannot align with {given}." if given else "There are no readings to align the poses with."

@@ -11,6 +11,7 @@ from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 from leadline.core.words import counted
 from leadline.replay.tum import read_text
+from leadline.tables.form import DETECT, Form
 from leadline.tables.numbers import numbers
 from leadline.tables.sources import read_table
 from leadline.tables.table import Table
@@ -30,9 +31,9 @@ _ALSO_CALLED = {
 _MICROSECONDS = 1e6
 
 
-def opened(source: object, role: str, decimal: str | None) -> Table:
+def opened(source: object, role: str, form: Form = DETECT) -> Table:
     """The table. One that is not a file goes by its `role` in messages."""
-    table = read_table(source, decimal, text=read_text)
+    table = read_table(source, form, text=read_text)
     return replace(table, sources=tuple(replace(one, name=role) if one.in_memory else one for one in table.sources))
 
 

@@ -8,9 +8,9 @@ import polars as pl
 from leadline.core.arrays import first_true
 from leadline.core.errors import InputError
 from leadline.core.words import counted
-from leadline.tables.delimited import read_delimited
-from leadline.tables.sniff import SAMPLE_BYTES, as_utf8
+from leadline.tables.form import Form
 from leadline.tables.table import Source, Table
+from leadline.tables.text import Text
 
 TUM_COLUMNS = ("time", "x", "y", "z", "qx", "qy", "qz", "qw")
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
@@ -18,22 +18,23 @@ _CELL = r"[^\s,]+"
 _SHOWN_LINES = 200
 
 
-def read_text(data: bytes, name: str) -> Table:
-    """TUM text, or a table with spaces between its cells, or else any delimited table."""
-    data = as_utf8(data, name)
-    lines = [line.strip() for line in data[:SAMPLE_BYTES].decode(errors="ignore").split("\n")[:_SHOWN_LINES]]
+def read_text(text: Text, form: Form) -> Table | None:
+    """TUM text, or a table with spaces between its cells. None for any other text."""
+    if form.separator not in (None, " ") or form.header_line:
+        return None
+    name, lines = text.name, [line.strip() for line in text.sample.split("\n", _SHOWN_LINES)[:-1]]
     filled = [at for at, line in enumerate(lines) if line and not line.startswith("#")]
     if not filled:
-        return read_delimited(data, name)
+        return None
     first = filled[0]
     spaced = re.search(r"[^\s,]\s+[^\s,]", lines[first]) is not None  # Then a comma is a decimal mark.
     cell = r"\S+" if spaced else _CELL
     cells = re.findall(cell, lines[first])
     if len(cells) > 2 and all(map(_NUMBER.fullmatch, cells)):
-        return _table(data, name, _names(lines[:first], len(cells), name), first, cell)
+        return _table(text, _names(lines[:first], len(cells), name), first, cell)
     if len(cells) > 2 and not any(re.search(r"[,;|\t]", lines[at]) for at in filled):
-        return _table(data, name, cells, first + 1, cell)
-    return read_delimited(data, name)
+        return _table(text, cells, first + 1, cell)
+    return None
 
 
 def _names(comments: list[str], width: int, name: str) -> list[str]:
@@ -49,9 +50,10 @@ def _names(comments: list[str], width: int, name: str) -> list[str]:
     return list(TUM_COLUMNS)
 
 
-def _table(data: bytes, name: str, names: list[str], skipped: int, cell: str) -> Table:
+def _table(text: Text, names: list[str], skipped: int, cell: str) -> Table:
     """Every line is a row, so that errors give its number; the table takes those that hold data."""
-    lines = pl.Series(data.decode().split("\n")[skipped:], dtype=pl.String)
+    name = text.name
+    lines = pl.Series(b"".join(text).decode().split("\n")[skipped:], dtype=pl.String)
     cells = lines.str.replace("#.*", "").str.extract_all(cell)
     widths = cells.list.len().to_numpy()
     if (row := first_true((widths > 0) & (widths != len(names)))) is not None:

@@ -2,88 +2,123 @@
 
 import csv
 import io
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from leadline.core.arrays import Ints
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 from leadline.core.words import counted
-from leadline.tables.sniff import SAMPLE_BYTES, Dialect, as_utf8, sniff
+from leadline.tables.form import Form, form_note
+from leadline.tables.records import blocks_of, paired_quotes
+from leadline.tables.rows import finished, without_blanks
+from leadline.tables.sniff import Dialect, sniff
 from leadline.tables.table import Source, Table
+from leadline.tables.text import Text, count
 
-_TOTALS = ("total", "totals", "total:", "grand total", "sum")
 
-
-def read_delimited(data: bytes, name: str) -> Table:
+def read_delimited(text: Text, form: Form, block_bytes: int) -> Iterator[Table]:
     """The rows under the header, without blank rows or a closing row of totals."""
-    data = as_utf8(data, name)
-    dialect = sniff(data[:SAMPLE_BYTES].decode(errors="ignore"), name)
-    lines = data.split(b"\n", dialect.header_lines)
-    body = lines[-1] if len(lines) > dialect.header_lines else b""
-    frame, findings = _parse(body, dialect, name)
-    in_step = frame.height == body.count(b"\n") + (not body.endswith(b"\n"))
-    source = Source(name, frame.height, dialect.header_lines + 1 if in_step else None)
-    table = Table(dialect.header, frame.to_series, (source,), decimal=dialect.decimal, findings=findings)
-    empty = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
-    if (blank := frame.select(empty).to_series()).any():
-        table = table.take(np.flatnonzero(~blank.to_numpy()))
-    return _without_totals(table, frame)
+    dialect = sniff(text.sample, text.name, form)
+    parser = _Parser(text.name, dialect, line=dialect.header_lines + 1)
+    blocks = blocks_of(_after(text, dialect.header_lines), block_bytes, dialect.separator)
+    return finished(
+        map(parser.table, blocks),
+        lambda: (*form_note(text.name, [*text.guesses(), *dialect.guesses]), *parser.findings()),
+    )
 
 
-def _parse(body: bytes, dialect: Dialect, name: str) -> tuple[pl.DataFrame, tuple[Finding, ...]]:
-    """Polars reads a regular file. It pads short rows in silence, so anything else goes row by row."""
-    schema = {str(position): pl.String for position in range(len(dialect.header))}
-    separator = dialect.separator.encode()
-    if b'"' not in body or separator + b' "' not in body:
+def _after(text: Text, lines: int) -> Iterator[bytes]:
+    pieces = iter(text)
+    yield next(pieces).split(b"\n", lines)[-1]  # The header was found in the first piece.
+    yield from pieces
+
+
+@dataclass
+class _Parser:
+    """Parses one block after another, and keeps count of the rows and lines behind it."""
+
+    name: str
+    dialect: Dialect
+    line: int
+    row: int = 0
+    short: int = 0
+    first_short: int = 0
+
+    def table(self, block: bytes) -> Table:
+        lines = count(block, b"\n")
+        frame = self._regular(block)
+        frame = self._row_by_row(block) if frame is None else frame
+        breaks = None if frame.height == lines else _breaks(frame)
+        source = Source(self.name, frame.height, self.line, first_row=self.row, breaks=breaks)
+        self.line, self.row = self.line + lines, self.row + frame.height
+        return without_blanks(Table(self.dialect.header, frame.to_series, (source,), decimal=self.dialect.decimal))
+
+    def findings(self) -> tuple[Finding, ...]:
+        if not self.short:
+            return ()
+        rows = counted(self.short, "row")
+        message = f"{self.name} has {rows} with fewer cells than the header, the first on line {self.first_short}."
+        remedy = "The last columns of those rows were read as empty. Check that the file was not cut short."
+        return (Finding("short-rows", "warning", message, remedy),)
+
+    @property
+    def _schema(self) -> dict[str, type[pl.String]]:
+        return {str(position): pl.String for position in range(len(self.dialect.header))}
+
+    def _regular(self, block: bytes) -> pl.DataFrame | None:
+        """Polars reads a regular block. It pads short rows in silence, so anything else goes row by row."""
+        separator = self.dialect.separator
+        quotes = paired_quotes(block, separator)
+        if quotes is None or len(quotes) % 2 or separator == " " or block.startswith((b"\n", b"\xef\xbb\xbf")):
+            return None
         try:
-            frame = pl.read_csv(body, has_header=False, separator=dialect.separator, schema=schema)
+            frame = pl.read_csv(block, has_header=False, separator=separator, schema=self._schema)
         except (pl.exceptions.PolarsError, ValueError):
-            pass
-        else:
-            full = b'"' not in body and body.count(separator) == frame.height * (frame.width - 1)
-            if full or not frame.to_series(frame.width - 1).has_nulls():
-                return frame, ()
-    rows, findings = _parse_by_row(body, dialect, name)
-    return pl.DataFrame(rows, schema=schema, orient="row"), findings
+            return None
+        if frame.to_series(frame.width - 1).has_nulls():
+            between = count(block, separator.encode()) - (int(_within(frame, separator).sum()) if len(quotes) else 0)
+            blank = _empty_lines(block, quotes) if between != frame.height * (frame.width - 1) else 0
+            if between != (frame.height - blank) * (frame.width - 1):
+                return None
+        return frame
+
+    def _row_by_row(self, block: bytes) -> pl.DataFrame:
+        width, separator = len(self.dialect.header), self.dialect.separator
+        reader = csv.reader(io.StringIO(block.decode()), delimiter=separator, skipinitialspace=True, strict=True)
+        rows: list[list[str | None]] = []
+        line = self.line
+        try:
+            for cells in reader:
+                if any(cell.strip() for cell in cells[width:]):
+                    raise InputError(
+                        f"{self.name}, line {line}: {len(cells)} cells under a header of {width}.",
+                        f"Put quotes around any cell that holds {separator!r}, and give every column a name. If the"
+                        f" header is not on line {self.dialect.header_lines}, give --header-line.",
+                    )
+                if len(cells) < width and any(cell.strip() for cell in cells):
+                    self.short, self.first_short = self.short + 1, self.first_short or line
+                rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
+                line = self.line + reader.line_num
+        except csv.Error as error:
+            remedy = "Close the quote, and write a quote inside a cell twice."
+            raise InputError(f"{self.name}, line {line}: a quoted cell is malformed ({error}).", remedy) from error
+        return pl.DataFrame(rows, schema=self._schema, orient="row")
 
 
-def _parse_by_row(body: bytes, dialect: Dialect, name: str) -> tuple[list[list[str | None]], tuple[Finding, ...]]:
-    width = len(dialect.header)
-    reader = csv.reader(io.StringIO(body.decode()), delimiter=dialect.separator, skipinitialspace=True, strict=True)
-    rows: list[list[str | None]] = []
-    short: list[int] = []
-    line = dialect.header_lines + 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells[width:]):
-                raise InputError(
-                    f"{name}, line {line}: {len(cells)} cells under a header of {width}.",
-                    f"Put quotes around any cell that holds {dialect.separator!r}, and give every column a name.",
-                )
-            if len(cells) < width and any(cell.strip() for cell in cells):
-                short.append(line)
-            rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
-            line = dialect.header_lines + reader.line_num + 1
-    except csv.Error as error:
-        remedy = "Close the quote, and write a quote inside a cell twice."
-        raise InputError(f"{name}, line {line}: a quoted cell is malformed ({error}).", remedy) from error
-    if not short:
-        return rows, ()
-    message = f"{name} has {counted(len(short), 'row')} with fewer cells than the header, the first on line {short[0]}."
-    remedy = "The last columns of those rows were read as empty. Check that the file was not cut short."
-    return rows, (Finding("short-rows", "warning", message, remedy),)
+def _within(frame: pl.DataFrame, sign: str) -> Ints:
+    """How often the cells of each row hold a sign."""
+    counts = frame.select(pl.sum_horizontal(pl.all().str.count_matches(sign, literal=True)))
+    return counts.to_series().to_numpy().astype(np.int64)
 
 
-def _without_totals(table: Table, frame: pl.DataFrame) -> Table:
-    last = len(table) - 1
-    if last < 1:
-        return table
-    cells = frame.row(last if table.origin is None else int(table.origin[last]))
-    position, label = next((position, cell) for position, cell in enumerate(cells) if cell and cell.strip())
-    if label.strip().casefold() not in _TOTALS or (frame.to_series(position) == label).sum() > 1:
-        return table
-    message = f"{table.where(last)} looks like a row of totals, and was left out."
-    note = Finding("totals-row", "note", message, "If it is data, change its first cell.")
-    return replace(table.take(np.arange(last)), findings=(*table.findings, note))
+def _breaks(frame: pl.DataFrame) -> Ints:
+    return np.repeat(np.arange(frame.height), _within(frame, "\n"))
+
+
+def _empty_lines(block: bytes, quotes: Ints) -> int:
+    ends = np.frombuffer(block, np.uint8) == ord("\n")
+    return int(np.count_nonzero(np.searchsorted(quotes, np.flatnonzero(ends[1:] & ends[:-1])) % 2 == 0))

@@ -1,23 +1,18 @@
 """Working out how a delimited text file is laid out, from its first lines."""
 
-import codecs
 import csv
 import io
 import re
 from dataclasses import dataclass
 from itertools import islice
 
+from leadline.core import limits
 from leadline.core.errors import InputError
+from leadline.tables.form import SEPARATORS, Form
+from leadline.tables.rows import check_width
 
-SAMPLE_BYTES = 1 << 20
 _SAMPLE_ROWS = 200
-_SEPARATORS = "\t;|,"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
 
 
 @dataclass(frozen=True)
@@ -28,49 +23,38 @@ class Dialect:
     header: list[str]
     header_lines: int
     decimal: str | None
+    guesses: tuple[tuple[str, str], ...] = ()
 
 
-def as_utf8(data: bytes, name: str) -> bytes:
-    """The text in UTF-8, without a mark, and with plain line feeds."""
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
-    start = data[:200]
-    if encoding is None and start.count(0) > len(start) / 3:
-        encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    data = data.removeprefix(codecs.BOM_UTF8)
-    try:
-        if encoding is not None:
-            data = data.decode(encoding).encode()
-        elif not data.isascii():
-            try:
-                data.decode()
-            except UnicodeDecodeError:
-                data = data.decode("cp1252").encode()
-        readable = b"\0" not in data[:SAMPLE_BYTES]
-    except UnicodeError:
-        readable = False
-    if not readable:
-        raise InputError(f"{name} is neither text nor Parquet.", "Save the table as CSV in UTF-8, or as Parquet.")
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-
-
-def sniff(sample: str, name: str) -> Dialect:
+def sniff(sample: str, name: str, form: Form) -> Dialect:
     """The separator under which most rows are as wide as the header wins."""
-    declared = re.match(r'"?sep=(.)"?[,;\t|]*\n', sample, re.IGNORECASE)
-    body = sample[declared.end() :] if declared else sample
-    candidates = [found for mark in (declared[1] if declared else _SEPARATORS) if (found := _try(body, mark))]
+    declared = re.match(r'"?sep=([\t -/:-@|~^])"?[,;\t|]*\n', sample, re.IGNORECASE)
+    skipped = form.header_line - 1 if form.header_line else bool(declared)
+    body = "".join(sample.split("\n", min(skipped, len(sample)))[skipped:])
+    marks = form.separator or (declared[1].replace('"', ",") if declared else SEPARATORS)
+    candidates = [found for mark in marks if (found := _try(body, mark, first=form.header_line is not None))]
     if not candidates:
         remedy = "Give it a header row and at least two columns, with commas, semicolons, tabs or pipes between them."
-        raise InputError(f"{name} does not hold a table.", remedy)
+        place = f" from line {form.header_line}" if form.header_line else ""
+        raise InputError(f"{name} does not hold a table{place}.", f"{remedy} Name any other sign with --separator.")
     _, best = max(candidates, key=lambda candidate: candidate[0])
-    return Dialect(best.separator, best.header, best.header_lines + bool(declared), best.decimal)
+    check_width(len(best.header), name)
+    line, guesses = best.header_lines + skipped, []
+    if form.separator is None and best.separator != ",":
+        guesses.append((f"{SEPARATORS.get(best.separator, repr(best.separator))}s between cells", "--separator"))
+    if form.decimal is None and best.decimal == ",":
+        guesses.append(("decimal commas", "--decimal"))
+    if form.header_line is None and best.header_lines > 1:
+        guesses.append((f"the header on line {line}", "--header-line"))
+    return Dialect(best.separator, best.header, line, best.decimal, tuple(guesses))
 
 
-def _try(sample: str, separator: str) -> tuple[tuple[int, int], Dialect] | None:
+def _try(sample: str, separator: str, *, first: bool) -> tuple[tuple[int, int], Dialect] | None:
     reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
     rows: list[tuple[int, list[str]]] = []
     try:
         for cells in islice(reader, _SAMPLE_ROWS):
-            if any(cell.strip() for cell in cells) and not (cells[0].startswith("# ") and not rows):
+            if any(cell.strip() for cell in cells) and not (cells[0].startswith("# ") and not rows and not first):
                 rows.append((reader.line_num, [cell.strip() for cell in cells]))
     except csv.Error:
         pass  # An unclosed quote: the rows before it still show the layout, and reading reports the line.
@@ -82,6 +66,7 @@ def _try(sample: str, separator: str) -> tuple[tuple[int, int], Dialect] | None:
     at = next(index for index, count in enumerate(filled) if count >= max(2, typical - 1))
     if at + 1 < len(rows) and filled[at] < filled[at + 1] and not any(map(_is_number, rows[at + 1][1])):
         at += bool(rows[at][1][0])
+    at = 0 if first else at
     line, header = rows[at]
     body = [cells for _, cells in rows[at + 1 :]]
     score = (1 + sum(len(cells) >= len(header) for cells in body), len(header))

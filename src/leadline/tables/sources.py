@@ -1,11 +1,7 @@
 """One entry for every kind of table: files, DataFrames and dicts of arrays."""
 
-import gzip
-import io
-import os
 import re
-import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,34 +10,28 @@ import numpy as np
 import polars as pl
 
 from leadline.core.errors import InputError
-from leadline.core.files import atomic_write, read_bytes
+from leadline.core.files import atomic_write
 from leadline.core.words import counted, quoted
-from leadline.tables.delimited import read_delimited
+from leadline.tables.files import TextReader, read_file
+from leadline.tables.form import DETECT, Form
+from leadline.tables.paths import paths_of
 from leadline.tables.table import Source, Table
 
 _FORMULA = r"^([=+@\t\r]|-.*[^\d.])"
 _IN_MEMORY = "Input"
-TextReader = Callable[[bytes, str], Table]
 
 
-def read_table(source: object, decimal: str | None = None, *, text: TextReader = read_delimited) -> Table:
-    """Read a path, a list of paths (joined in that order), any DataFrame, or a dict of arrays.
-
-    `text` makes the table from a text file's content and name.
-    """
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal cannot be {decimal!r}.", "Give '.' or ','.")
-    if isinstance(source, str | os.PathLike):
-        table = _read_file(Path(source), text)
-    elif isinstance(source, list | tuple) and source and all(isinstance(one, str | os.PathLike) for one in source):
-        table = _joined([_read_file(path, text) for path in _distinct([Path(one) for one in source])])
+def read_table(source: object, form: Form = DETECT, *, text: TextReader | None = None) -> Table:
+    """Read a path, pattern or folder, a list of those (joined in that order), any DataFrame, or a dict of arrays."""
+    if (paths := paths_of(source)) is not None:
+        table = _joined([read_file(path, form, text) for path in paths])
     elif isinstance(source, Mapping):
         table = _from_arrays(source)
     else:
         table = _from_frame(source)
     if not len(table):
         raise InputError(f"{table.name} has no rows.", "Check that it is the right table, with data under its header.")
-    return replace(table, decimal=decimal) if decimal else table
+    return replace(table, decimal=form.decimal or table.decimal, dates=form.dates)
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:
@@ -64,30 +54,6 @@ def check_table_name(path: Path) -> None:
     """Refuse an output name whose format is unknown."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"Cannot tell which format to write to {path}.", "End the name with .csv or .parquet.")
-
-
-def _distinct(paths: list[Path]) -> list[Path]:
-    seen = set()
-    for path in paths:
-        if path.resolve() in seen:
-            raise InputError(f"{path} is named twice.", "Name each file once.")
-        seen.add(path.resolve())
-    return paths
-
-
-def _read_file(path: Path, text: TextReader) -> Table:
-    data = read_bytes(path.expanduser())
-    try:
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
-        if data.startswith(b"PAR1") and (path.suffix.lower() == ".parquet" or data.endswith(b"PAR1")):
-            frame = pl.read_parquet(io.BytesIO(data))
-            return Table(frame.columns, frame.to_series, (Source(str(path), frame.height),))
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"{path} is damaged: {error}.", "Copy or export the file again.") from error
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook or an archive.", "Save the table as CSV or Parquet.")
-    return text(data, str(path))
 
 
 def _joined(tables: list[Table]) -> Table:

@@ -17,18 +17,25 @@ from leadline.core.words import listed, quoted, suggestion
 
 @dataclass(frozen=True)
 class Source:
-    """One file or frame. `first_line` is the line of its first row, where rows and lines go in step."""
+    """One file or frame. Or one block of a file, after `first_row` earlier rows.
+
+    `first_line` is the line of its first row. `breaks` lists a row once for each line end inside its cells.
+    """
 
     name: str
     rows: int
     first_line: int | None = None
     in_memory: bool = False
+    first_row: int = 0
+    breaks: Ints | None = field(default=None, compare=False)
 
     def describe(self, index: int) -> str:
         """Rows count from 1, below the header."""
+        row = self.first_row + index
         if self.first_line is not None:
-            return f"row {index + 1} (line {self.first_line + index})"
-        return f"row {index + 1}" + (f" (index {index})" if self.in_memory else "")
+            inside = 0 if self.breaks is None else int(self.breaks.searchsorted(index))
+            return f"row {row + 1} (line {self.first_line + index + inside})"
+        return f"row {row + 1}" + (f" (index {row})" if self.in_memory else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +43,8 @@ class Table:
     """Named columns, loaded when first used.
 
     `load` gives the column at a position, over all the rows of `sources`. `origin` picks and orders those rows.
-    `decimal` is the decimal mark of numbers held as text, or None if the file does not show it.
+    `decimal` is the decimal mark of numbers held as text, or None if the file does not show it. `dates` is
+    "day-first" or "month-first" if the user said which.
     """
 
     names: Sequence[str]
@@ -45,6 +53,7 @@ class Table:
     origin: Ints | None = None
     decimal: str | None = "."
     findings: tuple[Finding, ...] = ()
+    dates: str | None = None
     _loaded: dict[str, pl.Series] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from leadline.core.errors import InputError
 from leadline.core.files import read_bytes
-from leadline.tables.sniff import as_utf8
+from leadline.tables.text import as_text
 from leadline.worlds.blueprints import FloorPlan, Transitions
 from leadline.worlds.files.grid import read_grid
 from leadline.worlds.files.model import read_model_world
@@ -53,7 +53,7 @@ def _text(path: Path) -> str | None:
     if data.startswith(_PACKED_TABLES):
         return None
     try:
-        text = as_utf8(data, str(path)).decode()
+        text = as_text(data, str(path))
     except InputError as error:
         raise InputError(f"{path} is neither text nor Parquet.", _KINDS) from error
     if not text.strip():
