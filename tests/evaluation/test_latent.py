@@ -10,7 +10,7 @@ from helpers import at_least, codes, finding, run, trial
 
 import leadline as ll
 from leadline.evaluation import modelled
-from leadline.evaluation.latent import ensemble, states
+from leadline.evaluation.latent import ensemble, excerpt
 from leadline.evaluation.latent.coding import coded
 from leadline.evaluation.latent.model import Likelihood, Structure
 
@@ -137,7 +137,7 @@ def test_a_state_that_a_policy_looks_at_is_binned_only_if_it_must_be(values, met
 
 
 def test_a_long_log_is_fitted_on_a_sample(monkeypatch):
-    monkeypatch.setattr(states, "MOST_ROWS", 6000)
+    monkeypatch.setattr(excerpt, "MOST_ROWS", 6000)
     result = auto(ll.simulate("fatigue", steps=60_000, rng=0))
     assert (result.model["rows"], result.by_depth[0].windows) == (6000, 60_000)
     assert ll.truth("fatigue").value in result.interval()

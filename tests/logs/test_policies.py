@@ -18,7 +18,7 @@ COLUMNS = {
 
 def ratios(target, behavior="treat:0.5", treatment=None, **columns):
     log = ll.read_log(COLUMNS | columns, behavior=behavior, treatment=treatment)
-    return pytest.approx(list(weigh(contents_of(log), target, "target").ratios))
+    return pytest.approx(list(weigh(contents_of(log), target, "target")[0]))
 
 
 @pytest.mark.parametrize(

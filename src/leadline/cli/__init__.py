@@ -1,6 +1,7 @@
 """The command line. A command imports its libraries when it runs, so that `--help` is quick."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -45,6 +46,8 @@ app.command(truth)
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. The exit status is 0 with an answer, and 2 for bad input."""
     tokens = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:  # A request to end then removes drafts and scratch files, as Ctrl-C does.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(tokens, exit_on_error=False, print_error=False)
         sys.stdout.flush()

@@ -13,6 +13,7 @@ from leadline.cli.reading import CONSTANTS, NO_FLAGS, POLICIES, LogFlags
 from leadline.report.text import safe
 
 _METHOD = Parameter(group=Group("Method", sort_key=3))
+_LARGE = Parameter(group=Group("Large logs", sort_key=9))
 
 
 def evaluate(
@@ -31,6 +32,8 @@ def evaluate(
     action_overlap: Annotated[float | None, CONSTANTS] = None,
     occupancy: Annotated[float | None, CONSTANTS] = None,
     reward_range: Annotated[tuple[float, float] | None, CONSTANTS] = None,
+    cluster: Annotated[str | None, _LARGE] = None,
+    scratch: Annotated[Path | None, _LARGE] = None,
     report: Path | None = None,
     json: JsonFlag = False,
 ) -> None:
@@ -62,6 +65,8 @@ def evaluate(
         action_overlap: A bound on target over behavior probabilities. By default it is read off the policies.
         occupancy: A bound on how many times more often the target visits any state. By default there is none.
         reward_range: The lowest and highest possible reward.
+        cluster: The address of a Dask scheduler, whose workers then read the files.
+        scratch: The folder in which unsorted rows are sorted. A cluster's workers must share it.
         report: An .html file to write: one self-contained page with the answer, charts and findings.
     """
     arguments = dict(locals())
@@ -73,7 +78,7 @@ def evaluate(
         inputs = [*log, *(file for policy in (behavior, *target) for file in policy_files(policy))]
         check_page_path(report, [file.expanduser() for file in inputs])
     with working("Reading the log"):
-        checked = reading.read(log, behavior)
+        checked = reading.read(log, behavior, cluster=cluster, scratch=scratch)
     with working("Weighing windows and fitting models (the first run also compiles, which takes a few seconds)"):
         result = ll.evaluate(
             checked,

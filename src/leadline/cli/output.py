@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
+from leadline.core.progress import error_console
 from leadline.core.schema import json_object
 from leadline.report.text import safe
 
@@ -39,7 +40,5 @@ def working(what: str) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
-    from rich.console import Console
-
-    with Console(stderr=True).status(what):
+    with error_console().status(what):
         yield

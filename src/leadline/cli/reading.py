@@ -1,8 +1,9 @@
 """The flags that say how to read a log, and the groups of flags that the commands on logs share."""
 
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -40,8 +41,8 @@ class LogFlags:
     max_gap: str | None = None
     decimal: Literal[".", ","] | None = None
 
-    def read(self, files: list[Path], behavior: str) -> "ll.Log":
-        return ll.read_log(files, behavior=behavior, **asdict(self))
+    def read(self, files: list[Path], behavior: str, **where: Any) -> "ll.Log":
+        return ll.read_log(files, behavior=behavior, progress=sys.stderr.isatty(), **asdict(self), **where)
 
 
 NO_FLAGS = LogFlags()

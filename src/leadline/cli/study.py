@@ -14,6 +14,7 @@ def study(
     out: Path,
     quick: bool = False,
     workers: int | None = None,
+    cluster: str | None = None,
     seed: int = 0,
     json: JsonFlag = False,
 ) -> None:
@@ -25,9 +26,12 @@ def study(
         out: The folder for the tables, the figures and index.html. An interrupted run goes on from there.
         quick: Use few draws and small sizes. That shows that a study runs, and settles little.
         workers: The number of processes. By default one for each core. It does not change the numbers.
+        cluster: The address of a Dask scheduler, whose workers take the place of those processes.
         seed: Another seed gives other draws.
     """
-    result = ll.study(names, out=out, quick=quick, seed=seed, workers=workers, progress=sys.stderr.isatty())
+    result = ll.study(
+        names, out=out, quick=quick, seed=seed, workers=workers, cluster=cluster, progress=sys.stderr.isatty()
+    )
     if json:
         print_json(result.to_dict())
     else:

@@ -26,8 +26,8 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose content appears at `path` only once it is complete."""
+def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A stream whose content appears at `path` only once it is complete. Scratch files need not be `durable`."""
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is not an ordinary file.", "Give the name of a file.")
@@ -37,7 +37,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             with draft.open("xb") as stream:
                 yield stream
                 stream.flush()
-                os.fsync(stream.fileno())
+                if durable:
+                    os.fsync(stream.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

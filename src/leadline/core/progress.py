@@ -1,18 +1,30 @@
-"""A progress bar on standard error."""
+"""Progress on standard error."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@cache
+def error_console() -> "Console":
+    """Bars and spinners share it, so that one can run inside another."""
+    from rich.console import Console
+
+    return Console(stderr=True)
 
 
 @contextmanager
 def progress_bar(label: str, total: int, *, show: bool) -> Iterator[Callable[[int], None]]:
-    """Yields a function that counts finished work, from any thread. The bar is gone once the work ends."""
+    """Yields a function that counts finished work, from any thread. The bar shows the time left, and goes at the end."""
     if not show:
         yield lambda done: None
         return
-    from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Progress(console=error_console(), transient=True, redirect_stdout=False, speed_estimate_period=600) as bar:
         task = bar.add_task(label, total=total)
         yield lambda done: bar.advance(task, done)

@@ -1,13 +1,10 @@
 """The entry point: check the arguments, weigh each target, and gather the answers and findings."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import get_args
 
 from leadline.core import limits
-from leadline.core.arrays import Floats, first_true
 from leadline.core.checks import whole_number
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding, gravest_first
@@ -22,12 +19,12 @@ from leadline.evaluation.profile import Profile, trend_of, weights_of
 from leadline.evaluation.results import Evaluation, Group, Method
 from leadline.evaluation.rows import MISSING
 from leadline.evaluation.survey import WHOLE, Question, Surveyed
-from leadline.tables.labels import label_order
 from leadline.evaluation.windows import Options
 from leadline.logs.log import Log, files_of
 from leadline.logs.policies import Policy, form_of, policy_files, policy_name
 from leadline.logs.probabilities import SUM_TOLERANCE
-from leadline.logs.ratios import Target, weigh
+from leadline.logs.ratios import Target
+from leadline.tables.labels import label_order
 
 _REPEATS = 4  # Subgroup findings of one kind that are spelled out. The other groups are only named.
 

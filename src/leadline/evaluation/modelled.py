@@ -21,11 +21,11 @@ from leadline.core.words import counted, quoted
 from leadline.evaluation.curves import Curve
 from leadline.evaluation.intervals import Basis
 from leadline.evaluation.latent.ensemble import Ensemble, Forecast
+from leadline.evaluation.latent.excerpt import Excerpt
 from leadline.evaluation.latent.model import Structure
 from leadline.evaluation.latent.states import NoModel, observe
 from leadline.evaluation.results import Contrast, Estimate, Implied
 from leadline.evaluation.windows import WindowAnalysis
-from leadline.evaluation.latent.excerpt import Excerpt
 from leadline.logs.randomization import Outline
 
 OWN_ERROR, DISAGREEMENT, EXTRAPOLATION, CHECK = 1.2, 1.4, 0.1, 1.5

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from leadline.core.arrays import Floats
-from leadline.evaluation.sample import FEWEST_UNITS, Sample
 from leadline.core.merging import Mergeable, merged_by, stacked
 from leadline.evaluation.rows import Rows
+from leadline.evaluation.sample import FEWEST_UNITS, Sample
 from leadline.logs.contents import Contents
 from leadline.logs.ratios import Target
 
@@ -76,11 +76,16 @@ def sketch_of(log: Contents, rows: Rows, ratios: Mapping[str, Floats], share: fl
     units = np.sort(rng.choice(len(units), wanted, replace=False)) if len(units) > wanted else units
     starts, lengths = edges[units, None], edges[units + 1, None] - edges[units, None]
     stretches = min(_STRETCHES, int(lengths.max())) if share == 1 else _STRETCHES
-    cuts, centre = starts + (2 * np.arange(stretches + 1) * lengths + stretches) // (2 * stretches), rows.sample.spread.mean
+    cuts, centre = (
+        starts + (2 * np.arange(stretches + 1) * lengths + stretches) // (2 * stretches),
+        rows.sample.spread.mean,
+    )
     # Each unit ends with a segment that reaches to the next one in the sample, and is dropped.
     sums = rows.segment_sums(np.append(cuts, cuts[-1, -1]), centre)
     count, total = sums[:2].reshape(2, len(units), stretches + 1)[:, :, :-1]
-    return Sketch(np.column_stack([own[picked] for own in ratios.values()]), count, centre + total / np.maximum(count, 1))
+    return Sketch(
+        np.column_stack([own[picked] for own in ratios.values()]), count, centre + total / np.maximum(count, 1)
+    )
 
 
 def weights_of(sketch: Sketch, sample: Sample, targets: Sequence[Target]) -> tuple[Weights, ...]:

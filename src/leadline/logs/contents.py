@@ -73,7 +73,9 @@ class Contents:
 def contents_from(table: Table, roles: Roles) -> Contents:
     table, layout = arrange(table, roles.unit, roles.time, roles.max_gap)
     setting, actions, idle = actions_of(table, roles)
-    return Contents(roles, setting, layout, actions, _rewards(table, roles.reward), law_of(roles.behavior, setting), idle)
+    return Contents(
+        roles, setting, layout, actions, _rewards(table, roles.reward), law_of(roles.behavior, setting), idle
+    )
 
 
 def actions_of(table: Table, roles: Roles) -> tuple[Setting, Ints, dict[str, int]]:

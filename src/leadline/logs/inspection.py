@@ -45,4 +45,4 @@ def inspect(log: Contents) -> Inspection:
     )
     rewarded = not (np.isnan(log.rewards[0]) and np.isnan(log.rewards).all())
     frequencies = randomization.frequencies_of(log)
-    return Inspection(log.layout.units, frequencies, log.idle, randomization.outline_of(log), rewarded, remarks)
+    return Inspection(log.layout.units, frequencies, log.idle, randomization.outline_from(log), rewarded, remarks)

@@ -1,102 +1,98 @@
 """The checked log, and reading one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
-
-from leadline.core import limits
-from leadline.core.arrays import Bools, Floats, Ints, first_true
+from leadline.core.arrays import Ints
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
-from leadline.core.words import counted, listed, quoted
-from leadline.logs import randomization, unnamed
-from leadline.logs.law import Law, Setting
-from leadline.logs.layout import Gap, Layout, arrange
-from leadline.logs.policies import Policy, form_of, law_of, policy_files, policy_name
-from leadline.logs.policy_table import read_policy_table
+from leadline.core.scratch import Scratch
+from leadline.core.words import counted, listed
+from leadline.core.workers import Workers
+from leadline.logs.contents import Contents, Roles, contents_from
+from leadline.logs.inspection import inspect
+from leadline.logs.layout import Gap
+from leadline.logs.policies import Policy, form_of, policy_files, policy_name
+from leadline.logs.randomization import Outline, outline_from
+from leadline.logs.stream import Stream
 from leadline.tables.form import Form
-from leadline.tables.labels import count_codes, find_label, flags, label, label_order, labels
-from leadline.tables.numbers import numbers
+from leadline.tables.paths import paths_of
+from leadline.tables.shelf import is_large, shelve
 from leadline.tables.sources import read_table
 from leadline.tables.table import Table
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Contents:
-    """A log's arrays, with units together and in time order.
-
-    `actions` indexes the setting's action set, and is −1 in unavailable rows. `rewards` is NaN where missing.
-    """
-
-    setting: Setting
-    layout: Layout
-    actions: Ints
-    rewards: Floats
-    behavior: Law
-    behavior_name: str
-    action_column: str
-    reward_column: str
-    state_columns: tuple[str, ...]
+_Sum = TypeVar("_Sum")
 
 
 class Log:
-    """A randomized log, checked and in order. `read_log` makes one."""
+    """A randomized log, checked and in order. `read_log` makes one.
 
-    def __init__(self, contents: Contents, findings: tuple[Finding, ...]) -> None:
-        self._contents, self._findings = contents, findings
+    A large log stays on disk, and its rows are checked as they are read. Its `units` and `findings` take a pass over
+    them, unless it has been evaluated.
+    """
+
+    def __init__(self, rows: Contents | Stream, findings: tuple[Finding, ...], files: tuple[Path, ...]) -> None:
+        self._rows, self._findings, self._files = rows, findings, files
 
     @property
     def rows(self) -> int:
         """The number of decisions."""
-        return self._contents.layout.rows
+        return len(self._rows.shelf) if isinstance(self._rows, Stream) else self._rows.layout.rows
 
     @property
     def units(self) -> int:
         """The number of people, sessions or other independent trajectories."""
-        return self._contents.layout.units
+        return self._rows.inspection.units if isinstance(self._rows, Stream) else self._rows.layout.units
 
     @property
     def actions(self) -> tuple[str, ...]:
         """The action set, in the order that a policy function's columns follow."""
-        return self._contents.setting.actions
+        return self._rows.roles.actions or outline_of(self).actions
 
     @property
     def findings(self) -> tuple[Finding, ...]:
         """What reading the log turned up. Every result repeats these."""
-        return self._findings
+        rows = self._rows
+        return self._findings + (rows.inspection.findings(rows.shelf.name) if isinstance(rows, Stream) else ())
 
     def __repr__(self) -> str:
-        size = f"{counted(self.rows, 'row')}, {counted(self.units, 'unit')}"
-        return f"<Log: {size}, actions {listed(self.actions, 6)}, behavior {self._contents.behavior_name!r}>"
+        size = counted(self.rows, "row") + (" on disk" if stream_of(self) else f", {counted(self.units, 'unit')}")
+        return f"<Log: {size}, actions {listed(self.actions, 6)}, behavior {self._rows.roles.behavior_name!r}>"
+
+
+def stream_of(log: Log) -> Stream | None:
+    """None if the log is in memory."""
+    if not isinstance(log, Log):
+        raise InputError(f"A {type(log).__name__} is not a log.", "Read it first: leadline.read_log(it, behavior=...).")
+    return log._rows if isinstance(log._rows, Stream) else None
 
 
 def contents_of(log: Log) -> Contents:
-    """The arrays behind a log, for leadline's own use."""
-    if not isinstance(log, Log):
-        raise InputError(f"A {type(log).__name__} is not a log.", "Read it first: leadline.read_log(it, behavior=...).")
-    return log._contents
+    """The arrays behind a log. One on disk is read whole for this."""
+    stream_of(log)
+    return log._rows.contents if isinstance(log._rows, Stream) else log._rows
+
+
+def outline_of(log: Log) -> Outline:
+    return stream.inspection.outline if (stream := stream_of(log)) else outline_from(contents_of(log))
+
+
+def files_of(log: Log) -> list[Path]:
+    """The files that it was read from, its behavior policy's among them."""
+    stream_of(log)
+    return list(log._files)
+
+
+def fold(log: Log, work: Callable[[Contents], _Sum], mentions: Iterable[str]) -> _Sum:
+    """The sum of `work` over the log's parts. See `Stream.fold`."""
+    return stream.fold(work, mentions) if (stream := stream_of(log)) else work(contents_of(log))
 
 
 def part_of(log: Log, rows: Ints) -> Log:
     """Some of a log's rows, given in order, as a log with the same findings."""
-    whole = contents_of(log)
-    available = whole.setting.available
-    setting = replace(
-        whole.setting, table=whole.setting.table.take(rows), available=None if available is None else available[rows]
-    )
-    layout, behavior = whole.layout.of_rows(rows), whole.behavior.on_rows(rows)
-    return Log(
-        replace(
-            whole,
-            setting=setting,
-            layout=layout,
-            actions=whole.actions[rows],
-            rewards=whole.rewards[rows],
-            behavior=behavior,
-        ),
-        log.findings,
-    )
+    return Log(contents_of(log).on_rows(rows), log.findings, log._files)
 
 
 def read_log(
@@ -112,6 +108,9 @@ def read_log(
     treatment: object = None,
     max_gap: Gap | None = None,
     decimal: str | None = None,
+    cluster: object = None,
+    scratch: str | os.PathLike[str] | None = None,
+    progress: bool = False,
 ) -> Log:
     """Read and check a randomized log, with one row for each decision.
 
@@ -130,98 +129,38 @@ def read_log(
         treatment: Which of two actions `treat:` and `rule:` speak of, if they are not 0 and 1.
         max_gap: The largest step in time that a window may cross: a number, or `"6h"` for timestamps.
         decimal: `"."` or `","`, if a text file does not show its decimal mark.
+        cluster: A Dask scheduler's address, or a client. Its workers read the files, whenever the log is evaluated.
+        scratch: The folder in which a large log's rows are sorted. By default the system's temporary one.
+        progress: Show a progress bar on standard error during each pass over a large log.
 
     Raises:
         InputError: The source cannot be used. The message gives the place and the remedy.
     """
     form_of(behavior)
-    table = read_table(source, Form(decimal=decimal))
-    action = table.require("action" if action is None else str(action), "Name the column of actions with --action.")
-    reward = table.require("reward" if reward is None else str(reward), "Name the column of rewards with --reward.")
-    unit, time = _optional(table, "unit", unit), _optional(table, "time", time)
-    available = _optional(table, "available", available)
-    states: Sequence[str | None] = state if isinstance(state, list | tuple) else [state]  # type: ignore[list-item]
-    state_columns = tuple(filter(None, (_optional(table, "state", name) for name in states)))
-    table, layout = arrange(table, unit, time, max_gap)
-    mask = None if available is None else _availability(table, available)
-    setting, actions, idle = _actions(table, action, mask, behavior, treatment)
-    rewards = _rewards(table, reward)
-    law = law_of(behavior, setting)
-    contents = Contents(setting, layout, actions, rewards, law, policy_name(behavior), action, reward, state_columns)
-    spare = [name for name in table.names if name not in (unit, time, action, reward, available, *state_columns)]
-    findings = (
-        *table.findings,
-        *(() if unit else unnamed.unit_column(table, spare)),
-        *(() if time else unnamed.time_column(table, spare, layout)),
-        *randomization.check_unavailable(setting, idle),
-        *randomization.check_behavior(contents),
-    )
-    return Log(contents, findings)
+    form, paths = Form(decimal=decimal), paths_of(source)
+    files = tuple(file.expanduser().absolute() for file in (*(paths or ()), *policy_files(behavior)))
+
+    def roles(table: Table) -> Roles:
+        taken = table.require("action" if action is None else str(action), "Name the column of actions with --action.")
+        paid = table.require("reward" if reward is None else str(reward), "Name the column of rewards with --reward.")
+        order = _optional(table, "unit", unit), _optional(table, "time", time)
+        states: Sequence[str | None] = state if isinstance(state, list | tuple) else [state]  # type: ignore[list-item]
+        seen = tuple(filter(None, (_optional(table, "state", name) for name in states)))
+        free = _optional(table, "available", available)
+        return Roles(behavior, policy_name(behavior), *order, seen, taken, paid, free, treatment, max_gap)
+
+    if paths is None and cluster is not None:
+        raise InputError(
+            "A cluster's workers read files, and this log is in memory.", "Save it, or leave out `cluster`."
+        )
+    if paths is not None and (cluster is not None or is_large(paths)):
+        workers, room = Workers(cluster, progress), Scratch(scratch)
+        shelf = shelve(paths, form, workers, room)
+        return Log(Stream(shelf, roles(shelf.table()), workers, room), shelf.findings, files)
+    table = read_table(source if paths is None else paths, form)
+    contents = contents_from(table, roles(table))
+    return Log(contents, table.findings + inspect(contents).findings(table.name), files)
 
 
 def _optional(table: Table, role: str, name: str | None) -> str | None:
     return table.find(role) if name is None else table.require(str(name), f"It was given as --{role}.")
-
-
-def _availability(table: Table, name: str) -> Bools | None:
-    mask = flags(table, name)
-    if not mask.any():
-        cause = f"Column {quoted(name)} says that no row of {table.name} was available."
-        raise InputError(cause, "Use 1, true or yes for the rows in which the action was randomized.")
-    return None if mask.all() else mask
-
-
-def _actions(
-    table: Table, name: str, available: Bools | None, behavior: Policy, treatment: object
-) -> tuple[Setting, Ints, dict[str, int]]:
-    """The setting, each row's action, and how often each action was logged in unavailable rows."""
-    coded = labels(table, name, truth=True)
-    codes, logged, idle = coded.codes, list(coded.names), {}
-    missing = codes < 0
-    if (row := first_true(missing if available is None else missing & available)) is not None:
-        remedy = "Fill it in. If no action could be chosen in that row, mark it in a column named by --available."
-        raise table.error(row, name, "the action is missing.", remedy)
-    if available is not None:
-        everywhere = count_codes(codes, len(logged))
-        codes = np.where(available, codes, -1)
-        chosen = count_codes(codes, len(logged))
-        idle = {text: int(count) for text, count in zip(logged, everywhere - chosen, strict=True) if count}
-        logged = [text for text, count in zip(logged, chosen, strict=True) if count]
-    if len(logged) > limits.ACTIONS:
-        cause = f"Column {quoted(name)} holds {len(logged):,} actions; the limit is {limits.ACTIONS:,}."
-        raise InputError(cause, "Check --action, and group a continuous action into a few levels.")
-    names = _action_set(tuple(logged), behavior, treatment)
-    if names != coded.names:
-        position = {text: code for code, text in enumerate(names)}
-        recoded: Ints = np.array([*(position.get(text, -1) for text in coded.names), -1])
-        codes = (recoded.astype(np.int8) if len(names) < 100 else recoded)[codes]
-    setting = Setting(table, names, 1 if names == ("0", "1") else None, available)
-    if treatment is not None:
-        if len(names) != 2 or setting.code_of(treatment) is None:
-            cause = f"--treatment is {quoted(treatment)}, and the actions are {listed(names)}."
-            raise InputError(cause, "It applies to a log of two actions, and names one of them.")
-        setting = replace(setting, treatment=setting.code_of(treatment))
-    return setting, codes, idle
-
-
-def _action_set(logged: tuple[str, ...], behavior: Policy, treatment: object) -> tuple[str, ...]:
-    """The logged actions, and those that the behavior policy shows to be possible although they never occurred."""
-    implied: Sequence[str] = ()
-    if files := policy_files(behavior):
-        implied = read_policy_table(files[0]).actions
-    elif len(logged) == 1 and treatment is not None and find_label(logged, treatment) is None:
-        implied = (label(treatment),)
-    elif set(logged) <= {"0", "1"}:
-        implied = ("0", "1")
-    return tuple(sorted({*logged, *(text for text in implied if find_label(logged, text) is None)}, key=label_order))
-
-
-def _rewards(table: Table, name: str) -> Floats:
-    rewards = numbers(table, name)
-    low, high = np.fmin.reduce(rewards), np.fmax.reduce(rewards)
-    if np.isnan(low):
-        raise InputError(f"Column {quoted(name)} of {table.name} holds no reward.", "Check --reward.")
-    if max(-low, high) > 1e100:  # Beyond this, sums of squares overflow.
-        remedy = "Correct it, or leave the cell empty if the reward is unknown."
-        raise table.error(first_true(np.abs(rewards) > 1e100) or 0, name, "{value} is not a finite reward.", remedy)
-    return rewards

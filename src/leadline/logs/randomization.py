@@ -46,7 +46,7 @@ class Outline:
         return replace(table, decimal=self.decimal)
 
 
-def outline_of(log: Contents) -> Outline:
+def outline_from(log: Contents) -> Outline:
     setting, roles, law = log.setting, log.roles, log.behavior
     behavior = roles.behavior_name, law.columns, isinstance(law, FullLaw)
     columns = roles.reward, roles.states

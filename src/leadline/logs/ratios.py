@@ -8,15 +8,15 @@ import numpy as np
 from leadline.core.arrays import Floats, first_true
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
+from leadline.core.merging import Mergeable, either, merged_by, union
 from leadline.core.words import listed, quoted
 from leadline.logs import randomization
-from leadline.logs.law import FullLaw, Law
-from leadline.core.merging import Mergeable, either, merged_by, union
 from leadline.logs.contents import Contents
-from leadline.logs.randomization import Outline
-from leadline.logs.rule import refuse_typos
+from leadline.logs.law import FullLaw, Law
 from leadline.logs.policies import Policy, form_of, law_of
 from leadline.logs.probabilities import ROUNDING
+from leadline.logs.randomization import Outline
+from leadline.logs.rule import refuse_typos
 
 _LARGEST_RATIO = 1e100  # Beyond this, sums of squares overflow.
 

@@ -13,6 +13,7 @@ import polars as pl
 
 from leadline.core.errors import InputError
 from leadline.core.files import atomic_write
+from leadline.core.workers import on_cluster
 from leadline.studies.design import Job, Row, Tables
 
 # A library's threads could reorder its sums, and the workers fill the cores anyway.
@@ -34,13 +35,15 @@ def tables_of(jobs: Sequence[Job], answers: Sequence[str]) -> Tables:
     return {name: pl.DataFrame(some, infer_schema_length=None) for name, some in rows.items()}
 
 
-def run_jobs(jobs: Sequence[Job], seed: int, folder: Path, workers: int, advance: Callable[[int], None]) -> list[str]:
+def run_jobs(
+    jobs: Sequence[Job], seed: int, folder: Path, workers: int, advance: Callable[[int], None], cluster: object = None
+) -> list[str]:
     """Each job's answer. Those that `folder` holds from this seed and this very code are not computed again."""
     paths = [folder / f"{_digest(f'{_code()} {seed} {_identity(job)}')}.json" for job in jobs]
     answers = {path: answer for path in paths if (answer := _kept(path)) is not None}
     advance(len(answers))
     if left := {path: job for path, job in zip(paths, jobs, strict=True) if path not in answers}:
-        with _pool(min(workers, len(left))) as pool:
+        with _pool(min(workers, len(left))) if cluster is None else on_cluster(cluster) as (pool, _):
             running = {pool.submit(run_job, job, seed): path for path, job in left.items()}
             for finished in as_completed(running):
                 answers[running[finished]] = answer = finished.result()
@@ -51,13 +54,13 @@ def run_jobs(jobs: Sequence[Job], seed: int, folder: Path, workers: int, advance
 
 
 @contextmanager
-def _pool(workers: int) -> Iterator[Executor]:
+def _pool(workers: int) -> Iterator[tuple[Executor, int]]:
     """Loky's workers, unlike the standard library's, do not run the calling script again."""
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(workers, initializer=_ignore_interrupts, env=dict.fromkeys(_ONE_THREAD, "1"))
     try:
-        yield pool
+        yield pool, workers
     except BaseException as error:
         pool.shutdown(kill_workers=True)
         if isinstance(error, BrokenProcessPool):

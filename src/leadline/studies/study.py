@@ -76,6 +76,7 @@ def study(
     quick: bool = False,
     seed: int = 0,
     workers: int | None = None,
+    cluster: object = None,
     progress: bool = False,
 ) -> Studies:
     """Measure what the theory predicts, with the code that users run, and say of each claim whether it held.
@@ -86,6 +87,7 @@ def study(
         quick: Use few draws and small sizes. That shows that a study runs, and settles little.
         seed: Another seed gives other draws.
         workers: The number of processes. By default one for each core. It does not change the numbers.
+        cluster: A Dask scheduler's address, or a client, whose workers take the place of those processes.
         progress: Show a progress bar on standard error.
     """
     from leadline.report.studies import write_studies
@@ -97,7 +99,7 @@ def study(
     jobs = {name: design.jobs(quick) for name, design in designs.items()}
     everything = [job for some in jobs.values() for job in some]
     with progress_bar("Measuring", len(everything), show=progress) as advance:
-        answers = iter(run_jobs(everything, seed, parts, workers, advance))
+        answers = iter(run_jobs(everything, seed, parts, workers, advance, cluster))
     outcomes = []
     for name, design in designs.items():
         tables = tables_of(jobs[name], [next(answers) for _ in jobs[name]])

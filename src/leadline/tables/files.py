@@ -96,7 +96,7 @@ def _chunks(path: Path, *, bounded: bool) -> Iterator[bytes]:
                     raise InputError(cause, "Unpack it first, or save the table as Parquet.")
                 yield chunk
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise _damaged(str(path), error) from error
+        raise damaged(str(path), error) from error
     except OSError as error:
         raise _unreadable(path, error) from error
 
@@ -110,12 +110,12 @@ def _parquet(data: bytes, name: str) -> Table:
     try:
         frame = pl.read_parquet(io.BytesIO(data))
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise _damaged(name, error) from error
+        raise damaged(name, error) from error
     check_width(frame.width, name)
     return Table(frame.columns, frame.to_series, (Source(name, frame.height),))
 
 
-def _damaged(name: str, error: BaseException) -> InputError:
+def damaged(name: str, error: BaseException) -> InputError:
     return InputError(f"{name} is damaged: {error}.", "Copy or export the file again.")
 
 

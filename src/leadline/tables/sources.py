@@ -11,6 +11,7 @@ import polars as pl
 
 from leadline.core.errors import InputError
 from leadline.core.files import atomic_write
+from leadline.core.findings import Finding
 from leadline.core.words import counted, quoted
 from leadline.tables.files import TextReader, read_file
 from leadline.tables.form import DETECT, Form
@@ -19,6 +20,7 @@ from leadline.tables.table import Source, Table
 
 _FORMULA = r"^([=+@\t\r]|-.*[^\d.])"
 _IN_MEMORY = "Input"
+EVERY_FILE = "Every file of a log needs the columns in use."
 
 
 def read_table(source: object, form: Form = DETECT, *, text: TextReader | None = None) -> Table:
@@ -56,24 +58,39 @@ def check_table_name(path: Path) -> None:
         raise InputError(f"Cannot tell which format to write to {path}.", "End the name with .csv or .parquet.")
 
 
+def joined_names(tables: Sequence[Table]) -> list[str]:
+    """The first table's columns, then those that later ones add."""
+    names = list(tables[0].names)
+    for table in tables[1:]:
+        known = replace(tables[0], names=tuple(names))
+        names += [name for name in table.names if name and name not in names and known.find(name) is None]
+    return names
+
+
+def joined_findings(by_file: Sequence[Sequence[Finding]]) -> tuple[Finding, ...]:
+    return tuple(finding for findings in by_file for finding in findings)
+
+
+def common_type(types: Sequence[pl.DataType]) -> pl.DataType:
+    """A type that holds one column's values from every file."""
+    types = [kind for kind in types if kind != pl.Null] or [pl.Null()]
+    if all(kind == types[0] for kind in types):
+        return types[0]
+    if all(kind.is_integer() for kind in types):
+        return pl.Int64()
+    return pl.Float64() if all(kind.is_numeric() for kind in types) else pl.String()
+
+
 def _joined(tables: list[Table]) -> Table:
     first = tables[0]
     if len(tables) == 1:
         return first
-    names = list(first.names)
-    for table in tables[1:]:
-        known = replace(first, names=tuple(names))
-        names += [name for name in table.names if name and name not in names and known.find(name) is None]
+    names = joined_names(tables)
 
     def load(position: int) -> pl.Series:
-        name = names[position]
-        owns = [table.require(name, "Every file of a log needs the columns in use.") for table in tables]
-        pieces = [table.load(table.names.index(own)) for table, own in zip(tables, owns, strict=True)]
-        if len({piece.dtype for piece in pieces}) > 1:
-            common = pl.Float64 if all(piece.dtype.is_numeric() for piece in pieces) else pl.String
-            common = pl.Int64 if all(piece.dtype.is_integer() for piece in pieces) else common  # type: ignore[assignment]
-            pieces = [piece.cast(common) for piece in pieces]
-        return pl.concat(pieces, rechunk=True)
+        pieces = [table.load(table.names.index(table.require(names[position], EVERY_FILE))) for table in tables]
+        common = common_type([piece.dtype for piece in pieces])
+        return pl.concat([piece.cast(common) for piece in pieces], rechunk=True)
 
     sources = tuple(table.sources[0] for table in tables)
     origin = None
@@ -82,7 +99,7 @@ def _joined(tables: list[Table]) -> Table:
         kept = [np.arange(len(table)) if table.origin is None else table.origin for table in tables]
         origin = np.concatenate([offset + rows for offset, rows in zip(offsets, kept, strict=False)])
     marks = {table.decimal for table in tables}
-    findings = tuple(finding for table in tables for finding in table.findings)
+    findings = joined_findings([table.findings for table in tables])
     return Table(names, load, sources, origin, marks.pop() if len(marks) == 1 else None, findings)
 
 

@@ -44,7 +44,8 @@ class Table:
 
     `load` gives the column at a position, over all the rows of `sources`. `origin` picks and orders those rows.
     `decimal` is the decimal mark of numbers held as text, or None if the file does not show it. `dates` is
-    "day-first" or "month-first" if the user said which.
+    "day-first" or "month-first" if the user said which. A table that is only a part of a log is not `is_whole`, and
+    its `place` says where each of its rows came from.
     """
 
     names: Sequence[str]
@@ -54,6 +55,8 @@ class Table:
     decimal: str | None = "."
     findings: tuple[Finding, ...] = ()
     dates: str | None = None
+    place: Callable[[int], str] | None = None
+    is_whole: bool = True
     _loaded: dict[str, pl.Series] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -97,6 +100,8 @@ class Table:
     def where(self, row: int) -> str:
         """The file and the place in it of one of this table's rows."""
         index = row if self.origin is None else int(self.origin[row])
+        if self.place is not None:
+            return self.place(index)
         for source in self.sources:
             if index < source.rows:
                 break

@@ -35,7 +35,9 @@ class Excerpt:
 
     def __add__(self, other: Excerpt) -> Excerpt:
         both = pl.concat([self.frame, other.frame]).sort("priority", maintain_order=True)
-        return Excerpt(both.filter(pl.col("priority") <= both["priority"][MOST_ROWS]) if len(both) > MOST_ROWS else both)
+        return Excerpt(
+            both.filter(pl.col("priority") <= both["priority"][MOST_ROWS]) if len(both) > MOST_ROWS else both
+        )
 
     def in_order(self) -> pl.DataFrame:
         """The pieces that fit, by unit and time."""

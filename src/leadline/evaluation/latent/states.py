@@ -9,8 +9,8 @@ import polars as pl
 from leadline.core.arrays import Bools, Floats, Ints
 from leadline.core.errors import InputError
 from leadline.core.words import counted, listed, quoted
-from leadline.evaluation.sample import Sample
 from leadline.evaluation.latent.excerpt import Excerpt, ratio_column, state_column
+from leadline.evaluation.sample import Sample
 from leadline.logs.randomization import Outline
 from leadline.logs.ratios import Target
 from leadline.tables.labels import Labels, combine, labels
@@ -53,7 +53,9 @@ class Observed:
         remedy = "Add the columns that it looks at to --state."
         if target.taken_only:
             raise NoModel(f"{quoted(target.name)} gives only the logged action's probability", "Use treat: or table:.")
-        ratios = _by_cell(self.states, self.actions, self.rows[ratio_column(target.name)].to_numpy(), self.behavior.shape)
+        ratios = _by_cell(
+            self.states, self.actions, self.rows[ratio_column(target.name)].to_numpy(), self.behavior.shape
+        )
         if ratios is None:
             if blurred := [name for name in target.columns if name in self.binned]:
                 remedy = f"The model cuts {listed(blurred)} into bins. Give --state a column of the policy's own cases."
@@ -69,7 +71,9 @@ class Observed:
 def too_little(sample: Sample) -> NoModel | None:
     """Why no model can be fitted, as far as the sample's size and shape show."""
     if sample.members < sample.layout.rows:
-        return NoModel("the group is a kind of row, not a set of units", "Use a --by column that is fixed in each unit.")
+        return NoModel(
+            "the group is a kind of row, not a set of units", "Use a --by column that is fixed in each unit."
+        )
     if sample.spread.count < FEWEST_REWARDS or not sample.spread.deviation:
         return _few_rewards()
     if sample.layout.median_run < _SHORTEST_RUN:

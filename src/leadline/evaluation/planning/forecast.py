@@ -15,8 +15,8 @@ from leadline.core.arrays import Floats
 from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
 from leadline.evaluation.depth import ESS_DROP, FEWEST_EXTRA, Choice, deepest_for_blocks, fewest_windows
 from leadline.evaluation.intervals import half_width
-from leadline.evaluation.latent.states import FEWEST_REWARDS
 from leadline.evaluation.latent.excerpt import MOST_ROWS
+from leadline.evaluation.latent.states import FEWEST_REWARDS
 from leadline.evaluation.modelled import ErrorParts, best_window
 from leadline.evaluation.sample import Sample
 from leadline.evaluation.scan import DEEPEST_SCAN

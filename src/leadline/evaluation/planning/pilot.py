@@ -9,21 +9,18 @@ from statistics import median
 from leadline.core.findings import Finding, gravest_first
 from leadline.core.schema import known
 from leadline.core.words import counted, listed
+from leadline.evaluation.analysis import analyses
 from leadline.evaluation.calibration import Regime
 from leadline.evaluation.evaluate import survey_for
-from leadline.evaluation.analysis import analyses
-from leadline.evaluation.survey import WHOLE
-from leadline.evaluation.modelled import ModelAnalysis
 from leadline.evaluation.planning.forecast import Forecast, grows_longer
 from leadline.evaluation.planning.randomization import best_for_pilot
 from leadline.evaluation.planning.results import Outlook, Plan
 from leadline.evaluation.planning.sizes import answers_about, check_size, first_size, hardest
 from leadline.evaluation.results import Contrast, Estimate
 from leadline.evaluation.sample import Sample
-from leadline.evaluation.windows import Options, WindowAnalysis
+from leadline.evaluation.survey import WHOLE
 from leadline.logs.log import Log, contents_of
 from leadline.logs.policies import Policy
-from leadline.logs.ratios import weigh
 
 _SIZES = [digits * 10**power for power in range(1, 11) for digits in range(10, 100)] + [10**12]  # Two digits each.
 _DOUBT, _DOUBT_AT_TENFOLD = 1.5, 2.0  # The factor by which a forecast may be off: at the pilot's size, and at 10 times.

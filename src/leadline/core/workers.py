@@ -1,0 +1,102 @@
+"""Running tasks in this process's threads, or on the workers of a Dask cluster."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from leadline.core.errors import InputError
+from leadline.core.progress import progress_bar
+from leadline.core.threads import thread_count
+from leadline.core.words import quoted
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+_MOST_THREADS = 8  # Each holds a part of the log.
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`cluster` is a scheduler's address, a Dask client, or None for this process."""
+
+    cluster: object = None
+    progress: bool = False
+
+    @contextmanager
+    def map(self, label: str, work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> Iterator[Iterator[_Result]]:
+        """The results in the tasks' order. Only a few wait at any time, so the caller can fold them in little memory."""
+        with (
+            _threads() if self.cluster is None else on_cluster(self.cluster) as (pool, slots),
+            progress_bar(label, len(tasks), show=self.progress) as advance,
+            closing(_in_order(pool, 2 * slots, work, tasks, advance)) as results,  # type: ignore[type-var]
+        ):
+            yield results
+
+
+def _in_order(
+    pool: Executor, ahead: int, work: Callable[[_Task], _Result], tasks: Sequence[_Task], advance: Callable[[int], None]
+) -> Iterator[_Result]:
+    running: deque[Future[_Result]] = deque()
+    try:
+        for index in range(len(tasks) + ahead):
+            if index < len(tasks):
+                running.append(pool.submit(work, tasks[index]))
+            if index >= ahead:
+                yield running.popleft().result()
+                advance(1)
+    finally:
+        for future in running:
+            future.cancel()
+
+
+@contextmanager
+def _threads() -> Iterator[tuple[Executor, int]]:
+    threads = min(thread_count(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        yield pool, threads
+
+
+@contextmanager
+def on_cluster(cluster: object) -> Iterator[tuple[Executor, int]]:
+    """An executor, and how many tasks it runs at once. If a worker is lost, Dask gives its tasks to another."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError("--cluster needs Dask.", "Install it with: pip install 'leadline[cluster]'") from error
+    with ExitStack() as stack:
+        client: Any = cluster
+        if isinstance(cluster, str):
+            try:
+                client = distributed.Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+            except (OSError, ValueError, TypeError) as error:
+                remedy = "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
+                raise InputError(f"No Dask scheduler answers at {quoted(cluster)}.", remedy) from error
+            stack.callback(client.close)
+        elif not isinstance(cluster, distributed.Client):
+            raise InputError(f"A {type(cluster).__name__} is not a cluster.", "Give an address or a Dask client.")
+        try:
+            yield client.get_executor(pure=False), _checked_slots(client)
+        except distributed.KilledWorker as error:
+            remedy = "Give each of the workers' threads at least 1 GB of memory, and see their logs."
+            raise InputError("One task ended several workers in turn.", remedy) from error
+
+
+def _checked_slots(client: Any) -> int:
+    """Polars' hashes decide which part a unit goes to, so another version on one worker would split units."""
+
+    def versions() -> str:  # Defined here so that it travels by value, to workers that may lack leadline.
+        try:
+            return ", ".join(f"{package} {version(package)}" for package in ("leadline", "polars", "numpy"))
+        except ImportError:
+            return "no leadline"
+
+    if not (threads := client.nthreads()):
+        raise InputError("The cluster has no workers.", "Start some with `dask worker ADDRESS`.")
+    for worker, theirs in client.run(versions, on_error="ignore").items():
+        if theirs != versions():
+            raise InputError(f"The worker at {worker} has {theirs}.", f"Install the same as here: {versions()}.")
+    return int(sum(threads.values()))
