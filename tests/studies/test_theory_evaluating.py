@@ -9,8 +9,7 @@ import pytest
 import leadline as ll
 from leadline import theory
 from leadline.chains.catalog import load_model
-from leadline.chains.stationary import long_run_law
-from leadline.studies.evaluating.exact import bias_and_variance
+from leadline.studies.evaluating.exact import bias_and_variance, steady_state
 from leadline.studies.evaluating.structure import tiring
 from leadline.theory.evaluating import DepthAndSign
 
@@ -24,7 +23,7 @@ def test_exact_moments_equal_a_sum_over_all_paths(depth):
     paths = np.array(list(product(range(8), repeat=rows)))
     states, actions = paths // 2, paths % 2
     logged, wanted = (policy[model.observed[states], actions] for policy in (model.behavior, model.target))
-    chance = long_run_law(model, model.behavior, None, "")[states[:, 0]] * logged.prod(axis=1)
+    chance = steady_state(model, model.behavior)[states[:, 0]] * logged.prod(axis=1)
     chance *= model.transition[actions[:, :-1], states[:, :-1], states[:, 1:]].prod(axis=1)
     weights = np.lib.stride_tricks.sliding_window_view(wanted / logged, depth + 1, axis=1).prod(axis=2)
     estimate = (weights * model.reward_mean[states, actions][:, depth:]).mean(axis=1)

@@ -12,14 +12,12 @@ import numpy as np
 import polars as pl
 
 from leadline import theory
-from leadline.chains.catalog import load_model, policy_matrix
-from leadline.chains.model import FiniteModel
 from leadline.chains.simulate import simulate
-from leadline.chains.stationary import long_run_law
 from leadline.chains.truth import truth
 from leadline.core.arrays import Floats, Ints
 from leadline.studies.design import Figure, Job, Panel, Row, Section, Series, Tables, claim, curves, grid
 from leadline.studies.errors import TOLERANCE, excess, mean_and_error, mismatch, slope, within
+from leadline.studies.evaluating.exact import steady_state, with_policies
 from leadline.studies.evaluating.trials import FAST, SLOW
 from leadline.theory.evaluating import DepthAndSign, coin_bias, coin_floor
 
@@ -42,10 +40,8 @@ class _Filter:
     """The law of the full state given the past, for many histories at once. It knows nothing of the family."""
 
     def __init__(self, q: int, sign: int, histories: int, constants: dict[str, Any]) -> None:
-        model = load_model(theory.depth_sign(q, sign=sign, **constants))
-        assert isinstance(model, FiniteModel)
-        self.model, self.behavior = model, policy_matrix(model, None, "behavior")
-        self.belief = np.tile(long_run_law(model, self.behavior, None, "behavior"), (histories, 1))
+        self.model, self.behavior, _ = with_policies(theory.depth_sign(q, sign=sign, **constants))
+        self.belief = np.tile(steady_state(self.model, self.behavior), (histories, 1))
 
     def mean(self) -> Floats:
         """E[Y | past]. In this family the present action has no say in it."""
@@ -59,12 +55,11 @@ class _Filter:
 
 def laws(_: np.random.Generator, q: int, **constants: Any) -> list[Row]:
     fields, family = theory.depth_sign(q, **constants), DepthAndSign(*constants.values())
-    model, exact = load_model(fields), truth(fields)
-    assert isinstance(model, FiniteModel)
+    (model, behavior, target), exact = with_policies(fields), truth(fields)
     counter, sign = np.repeat(np.arange(q + 1), 2), np.tile([-1, 1], q + 1)
     table = []
-    for role, fading in (("behavior", family.overlap**-counter), ("target", 1.0)):
-        solved = long_run_law(model, policy_matrix(model, None, role), None, role)
+    for role, policy, fading in (("behavior", behavior, family.overlap**-counter), ("target", target, 1.0)):
+        solved = steady_state(model, policy)
         formula = family.share(counter, q) * (1 + sign * family.tilt * fading) / 2
         table += [
             {"policy": role, "counter": j, "sign": u, "share": share, "share_formula": closed}

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leadline.chains.catalog import load_model, policy_matrix
-from leadline.chains.model import FiniteModel, model_from
-from leadline.chains.stationary import long_run_law
+from leadline.chains.catalog import load_model
 from leadline.chains.truth import truth
 from leadline.core.arrays import Floats
 from leadline.evaluation.learn import learn
 from leadline.studies.design import Claim, Figure, Job, Panel, Row, Section, Series, Tables, claim, curves, grid
 from leadline.studies.errors import TOLERANCE, excess, mean_and_error, mismatch, slope, within
-from leadline.studies.evaluating.exact import bias_and_variance
+from leadline.studies.evaluating.exact import bias_and_variance, steady_state, with_policies
 from leadline.studies.evaluating.trials import Trials
 
 TITLE = "What structure buys"
@@ -96,9 +94,9 @@ def conclude(tables: Tables) -> list[Section]:
 def _markov_bias() -> float:
     """What the fit converges to when it lumps the hidden bit away, less the true value."""
     fields = tiring(hidden=True)
-    model: FiniteModel = model_from(fields, "tiring")
+    model, behavior, _ = with_policies(fields)
     lumps = np.eye(2)[model.observed]
-    given = (long_run_law(model, policy_matrix(model, None, "behavior"), None, "behavior")[:, None] * lumps).T
+    given = (steady_state(model, behavior)[:, None] * lumps).T
     given /= given.sum(axis=1, keepdims=True)
     lumped = {
         "transition": given @ model.transition @ lumps,

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from leadline.chains.catalog import ModelSource, load_model, policy_matrix
+from leadline.chains.catalog import ModelSource
 from leadline.chains.simulate import simulate
 from leadline.chains.truth import truth
 from leadline.evaluation.evaluate import evaluate
 from leadline.evaluation.results import Evaluation
 from leadline.logs.log import Log, read_log
 from leadline.studies.design import Job
+from leadline.studies.evaluating.exact import with_policies
 
 # Two settings of the mixing time and the action overlap. The first has α = 0.6.
 FAST: dict[str, Any] = {"mixing_time": -1 / math.log(0.6), "action_overlap": 2.0}
@@ -25,7 +26,7 @@ class Trials:
 
     def __init__(self, model: ModelSource) -> None:
         self.model, self.truth = model, truth(model)
-        self._target = policy_matrix(load_model(model), None, "target")
+        self._target = with_policies(model)[2]
 
     @property
     def constants(self) -> dict[str, Any]:
