@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import leadline as ll
 
@@ -51,3 +52,19 @@ def finding(result, code):
 def at_least(share, draws, level=0.95):
     """Whether an observed share is no more than three standard errors below a true share of `level`."""
     return share >= level - 3 * np.sqrt(level * (1 - level) / draws)
+
+
+def same_numbers(found, expected, place=""):
+    """Two JSON results are alike, with numbers that agree to 1e-9."""
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), place
+        for key, value in expected.items():
+            same_numbers(found[key], value, f"{place}.{key}")
+    elif isinstance(expected, list | tuple):
+        assert len(found) == len(expected), (place, found, expected)
+        for index, pair in enumerate(zip(found, expected, strict=True)):
+            same_numbers(*pair, f"{place}[{index}]")
+    else:
+        assert found == (pytest.approx(expected, rel=1e-9, abs=1e-9) if isinstance(expected, float) else expected), (
+            place
+        )

@@ -19,7 +19,7 @@ def error_console() -> "Console":
 
 @contextmanager
 def progress_bar(label: str, total: int, *, show: bool) -> Iterator[Callable[[int], None]]:
-    """Yields a function that counts finished work, from any thread. The bar shows the time left, and goes at the end."""
+    """Yields a function that counts finished work, from any thread. The bar shows the time left until it goes."""
     if not show:
         yield lambda done: None
         return

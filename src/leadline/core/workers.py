@@ -28,7 +28,7 @@ class Workers:
 
     @contextmanager
     def map(self, label: str, work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> Iterator[Iterator[_Result]]:
-        """The results in the tasks' order. Only a few wait at any time, so the caller can fold them in little memory."""
+        """The results in the tasks' order. Only a few wait at any time, so they can be folded in little memory."""
         with (
             _threads() if self.cluster is None else on_cluster(self.cluster) as (pool, slots),
             progress_bar(label, len(tasks), show=self.progress) as advance,

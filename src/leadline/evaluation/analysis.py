@@ -52,4 +52,4 @@ def analyse(log: Surveyed, group: str | None, options: Options, *, adjusted: boo
     )
     if not adjusted and (group, True) in log.survey.digests:
         contrasts = analyse(log, group, options, adjusted=True).contrasts
-    return Analysis(answers.estimates, contrasts, answers.findings(), models and models.model)
+    return Analysis(answers.estimates, contrasts, answers.findings(), models.model if models else None)

@@ -21,7 +21,7 @@ Test = tuple[float, float, float]  # A change, its variance, and the degrees of 
 
 @dataclass(frozen=True, eq=False)
 class Drift(Mergeable):
-    """`line` and `halves` are the sums of `_line` and `_halves`. Units have an entry time, a count and a mean reward."""
+    """`line` and `halves` are the sums of `_line` and `_halves`. The rest has an entry for each unit."""
 
     line: Floats
     halves: Floats

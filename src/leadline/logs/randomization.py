@@ -124,8 +124,8 @@ def impossible_probabilities(log: Contents) -> list[Finding]:
     if most * stated <= 1 + SUM_TOLERANCE:
         return []
     message = (
-        f"{quoted(log.roles.behavior_name)} gives probability {stated:g} to each of {most} actions that occur in one state. "
-        "That cannot be the randomization."
+        f"{quoted(log.roles.behavior_name)} gives probability {stated:g} to each of {most} actions that occur in one "
+        "state. That cannot be the randomization."
     )
     remedy = "Give the probability with which the action was drawn. treat:P is the probability of action 1."
     return [Finding("impossible-probabilities", "severe", message, remedy)]

@@ -112,8 +112,8 @@ def weigh(log: Contents, policy: Policy, name: str) -> tuple[Floats, Weighing]:
     sums = int(np.count_nonzero(ratios > 0)), float(ratios.sum()), float(np.einsum("i,i", ratios, ratios))
     extremes = float(ratios.min()), largest, _possible_ratio(log, law)
     remarks = tuple(randomization.check_columns(log, law, name))
-    described = not isinstance(law, FullLaw), law.unknown, law.columns, remarks
-    return ratios, Weighing(rows, unavailable, *sums, *extremes, *described)
+    taken_only = not isinstance(law, FullLaw)
+    return ratios, Weighing(rows, unavailable, *sums, *extremes, taken_only, law.unknown, law.columns, remarks)
 
 
 def _ratios(log: Contents, law: Law) -> Floats:
@@ -141,15 +141,15 @@ def _refuse_unidentified(log: Contents, law: Law, name: str) -> None:
     remedy = "Nothing in the log shows what that action would do. Let the target follow behavior there."
     if setting.available is None:
         remedy += " If no choice was made in such rows, mark them with --available."
-    start = f"{quoted(name)} is not identified:"
+    start, logging = f"{quoted(name)} is not identified:", quoted(log.roles.behavior_name)
     if isinstance(behavior, FullLaw) and law.unknown:
-        cause = f"{start} it takes action {listed(law.unknown)}, which {quoted(log.roles.behavior_name)} never takes."
+        cause = f"{start} it takes action {listed(law.unknown)}, which {logging} never takes."
         raise InputError(cause, f"The actions are {listed(setting.actions)}: choose among those.")
     if isinstance(behavior, FullLaw) and isinstance(law, FullLaw):
         for action in np.flatnonzero(behavior.matrix.min(axis=0) <= 0).tolist():
             needed = np.broadcast_to((law.of(action) > 0) & (behavior.of(action) <= 0), log.actions.shape)
             if (row := first_true(setting.among_available(needed))) is not None:
-                never = f"action {quoted(setting.actions[action])}, which {quoted(log.roles.behavior_name)} never takes there"
+                never = f"action {quoted(setting.actions[action])}, which {logging} never takes there"
                 raise InputError(f"{start} at {setting.table.where(row)} it needs {never}.", remedy)
     elif (behavior.matrix if isinstance(behavior, FullLaw) else behavior.probability).max() >= 1 - ROUNDING:
         needed = (behavior.taken(log.actions) >= 1 - ROUNDING) & (law.taken(log.actions) < 1 - ROUNDING)

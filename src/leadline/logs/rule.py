@@ -189,9 +189,10 @@ class _Parser:
         if code is None and right.kind == "number":
             return pl.select(self.number(left) == self.number(right)).to_series()
         if code is None:
-            remedy = f"{suggestion(right.text, coded.names)}Its values are {listed(coded.names)}."
+            verb = "are" if self.table.is_whole else "include"
+            remedy = f"{suggestion(right.text, coded.names)}Its values {verb} {listed(coded.names)}."
             cause = f"has {quoted(right.text)}, which never occurs in column {quoted(name)}"
-            finding = Finding(UNSEEN, "warning", self.error(cause).cause, remedy)
+            finding = Finding("unseen-value", "warning", self.error(cause).cause, remedy)
             if right.kind == "word":
                 remedy += " Put quotes around a value that is meant all the same."
                 finding = replace(finding, severity="severe", remedy=remedy)

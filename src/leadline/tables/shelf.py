@@ -87,7 +87,7 @@ class Shelf:
 
     @cached_property
     def _edges(self) -> Ints:
-        return np.cumsum([0, *(file.rows for file in self.files)]) - self.start
+        return np.cumsum([-self.start, *(file.rows for file in self.files)])
 
     @property
     def findings(self) -> tuple[Finding, ...]:

@@ -1,7 +1,7 @@
 """Dealing a shelf's rows into buckets on disk, so that rows with one key come together, and keep their order.
 
 Each stretch of the shelf writes one file: the offset of each bucket, then each bucket's rows in Arrow's form. Only the
-columns in use are dealt. The deal depends on the keys alone, so a column that is asked for later gets a layer of its own.
+columns in use are dealt. The deal depends on the keys alone, so a column that is needed later gets its own layer.
 """
 
 from __future__ import annotations

@@ -1,13 +1,14 @@
 """The rows that a model is fitted to: all of a small log, or pieces of a large one's runs.
 
-Each piece has a priority that is a hash of its unit's name and its place in the unit. So the excerpt is the same however
-the log is sorted, split into files, or shared among workers.
+Each piece has a priority that is a hash of its unit's name and its place in the unit. So the excerpt is the same
+however the log is sorted, split into files, or shared among workers.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -86,7 +87,7 @@ def excerpt_of(log: Contents, rows: Rows, clusters: Ints, ratios: Mapping[str, F
     return Excerpt(pl.DataFrame(columns))
 
 
-def _mixed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mixed(values: NDArray[Any]) -> NDArray[Any]:
     """The finalizer of Steele, Lea and Flood's SplitMix64."""
     values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)

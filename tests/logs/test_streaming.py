@@ -1,0 +1,203 @@
+"""A log on disk gives the answers, the findings and the refusals of the same log in memory."""
+
+import gc
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import same_numbers
+
+import leadline as ll
+from leadline.core import limits
+from leadline.evaluation.latent import excerpt
+from leadline.logs import stream
+from leadline.logs.log import stream_of
+from leadline.tables import shelf
+
+TARGETS = ["always:1", "rule:state == 1", "behavior"]
+
+
+@pytest.fixture(autouse=True)
+def _small_parts(monkeypatch):
+    monkeypatch.setattr(shelf, "MOST_BYTES", 0)
+    monkeypatch.setattr(stream, "PART_ROWS", 1000)
+
+
+def trial(units=60, steps=100):
+    """Ragged units that enter on different days, with gaps, unavailable rows, missing rewards and covariates."""
+    frame, rng = ll.simulate("fatigue", steps=steps, units=units, rng=0), np.random.default_rng(1)
+    free, kept, unit = rng.random(len(frame)) < 0.9, rng.random(len(frame)) < 0.99, pl.col("unit")
+    frame = frame.with_columns(
+        time=pl.col("time") + unit % 7,
+        action=pl.col("action") * free,
+        available=free,
+        reward=pl.when(pl.Series(rng.random(len(frame)) < 0.93)).then(pl.col("reward") + 1000),
+        age=20.5 + unit % 13,
+        site=pl.when(unit < units // 5).then(pl.lit("north")).otherwise(pl.lit("south")),
+    )
+    return frame.filter(kept, pl.int_range(pl.len()).over("unit") < steps - unit % 30)
+
+
+def saved(frame, folder, form):
+    """The pattern of the files, and whether their rows must be dealt."""
+    if form == "by day":
+        pieces = frame.sort("time").with_columns(day=pl.col("time") // 10).partition_by("day", include_key=False)
+    elif form == "units in any order":
+        pieces = [frame.sort(pl.col("unit").hash(), "time")]
+    elif form == "shuffled text":
+        pieces = frame.sample(fraction=1, shuffle=True, seed=0).iter_slices(2500)
+    else:
+        pieces = frame.iter_slices(1700)
+    for number, piece in enumerate(pieces):
+        if form == "shuffled text" or (form == "mixed kinds" and number % 2):
+            piece.write_csv(folder / f"log{number}.csv")
+        else:
+            piece.write_parquet(folder / f"log{number}.parquet", row_group_size=300)
+    return folder / "log*", form in ("by day", "shuffled text")
+
+
+def both(frame, folder, form="sorted", **reading):
+    pattern, dealt = saved(frame, folder, form)
+    reading = {"behavior": "treat:0.5", "scratch": folder, **reading}
+    on_disk = ll.read_log(pattern, **reading)
+    assert (stream_of(on_disk)._edges is None) == dealt
+    return ll.read_log(frame, **reading), on_disk
+
+
+def agree(logs, targets=TARGETS, **options):
+    held, streamed = (ll.evaluate(log, targets, **options) for log in logs)
+    same_numbers(streamed.to_dict(), held.to_dict())
+    return streamed
+
+
+@pytest.mark.parametrize("form", ["sorted", "units in any order", "by day", "shuffled text", "mixed kinds"])
+def test_every_layout_gives_the_same_result(tmp_path, form):
+    logs = both(trial(), tmp_path, form)
+    result = agree(logs, method="window", by="site", adjust=["age", "site"])
+    assert (len(result.groups), "missing-rewards" in {finding.code for finding in result.findings}) == (2, True)
+    assert [(log.rows, log.units, log.actions) for log in logs] == [(result.rows, 60, ("0", "1"))] * 2
+
+
+@pytest.mark.parametrize(
+    "options", [{"depth": 16}, {"depth": 120}, {"method": "calibrated", "mixing_time": 3, "occupancy": 2}], ids=str
+)
+def test_every_way_to_set_the_depth(tmp_path, options):
+    agree(both(trial(), tmp_path, "by day"), **options)
+
+
+@pytest.mark.parametrize("most", [2500, 100_000])
+def test_the_model_sees_the_same_rows(tmp_path, monkeypatch, most):
+    monkeypatch.setattr(excerpt, "MOST_ROWS", most)
+    result = agree(both(trial(), tmp_path, "by day"), method="markov")
+    assert 0.95 * min(most, result.rows) < result.model["rows"] <= most
+
+
+@pytest.mark.parametrize("form", ["sorted", "by day"])
+def test_a_few_long_units_get_their_blocks_and_their_drift(tmp_path, form):
+    frame = trial(4, 3000).with_columns(pl.col("reward") + pl.col("time") / 3000, time=pl.col("time") / 30)
+    result = agree(both(frame, tmp_path, form), method="window")
+    assert "Blocks of" in result.targets[0].assumes
+    assert "reward-drift" in {finding.code for finding in result.findings}
+
+
+def test_one_trajectory(tmp_path):
+    assert agree(both(trial(1, 4000).drop("unit"), tmp_path), method="window").units == 1
+
+
+def test_parts_that_are_unlike_each_other(tmp_path):
+    """The first units have no reward, no choice or one action, and a third action comes only at the end."""
+    unit = pl.col("unit")
+    frame = trial().with_columns(
+        reward=pl.when(unit >= 15).then("reward"),
+        available=pl.col("available") & ~unit.is_between(15, 40),
+        action=pl.when(unit == 59).then(pl.lit("x")).otherwise(pl.col("action").replace_strict({0: "f", 1: "t"})),
+    )
+    logs = both(frame, tmp_path, behavior="uniform")
+    result = agree(logs, {"t": "always:t", "mild": lambda _: {"f": 0.3, "t": 0.4, "x": 0.3}}, method="window")
+    assert logs[1].actions == ("f", "t", "x")
+    assert {"frequency-mismatch", "mean-weight"} <= {finding.code for finding in result.findings}
+
+
+def test_a_value_that_only_some_parts_have_is_no_typo(tmp_path):
+    logs = both(trial(), tmp_path)
+    agree(logs, "rule:site == north", depth=1)
+    result = ll.evaluate(logs[1], ["rule:site == 'north'", "rule:site == 'east'"], depth=1)
+    assert ["east" in one.message for one in result.findings if one.code == "unseen-value"] == [True]
+    with pytest.raises(ll.InputError, match="'nroth', which never occurs"):
+        ll.evaluate(logs[1], "rule:site == nroth")
+
+
+def test_a_function_may_ask_for_any_column(tmp_path):
+    def by_age(columns):
+        try:
+            return columns["age"] > 25
+        except Exception:
+            return 0.5
+
+    agree(both(trial(), tmp_path, "by day"), by_age, depth=2)
+
+
+@pytest.mark.parametrize("form", ["sorted", "by day", "shuffled text"])
+@pytest.mark.parametrize(
+    ("column", "value", "words"),
+    [("reward", np.inf, "not a finite reward"), ("unit", None, "unit is missing"), ("available", None, "neither yes")],
+)
+def test_a_bad_cell_is_named_by_its_file_and_row(tmp_path, monkeypatch, form, column, value, words):
+    bad = pl.when(pl.int_range(pl.len()) == 3333).then(value).otherwise(column).alias(column)
+    pattern, _ = saved(trial().with_columns(bad), tmp_path, form)
+    causes = []
+    for most in (0, 1 << 30):
+        monkeypatch.setattr(shelf, "MOST_BYTES", most)
+        with pytest.raises(ll.InputError, match=words) as refusal:
+            ll.evaluate(ll.read_log(pattern, behavior="treat:0.5"), "always:1")
+        causes.append(refusal.value.cause)
+    assert causes[0] == causes[1]
+
+
+def test_a_row_that_two_files_both_hold_is_refused(tmp_path):
+    pattern, _ = saved(trial(), tmp_path, "by day")
+    pl.read_parquet(tmp_path / "log2.parquet")[5].write_parquet(tmp_path / "log99.parquet")
+    with pytest.raises(ll.InputError, match=r"log2.parquet, row 6 and .*log99.parquet, row 1 both have"):
+        ll.evaluate(ll.read_log(pattern, behavior="treat:0.5"), "always:1")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [({"reward": pl.lit(None, pl.Float64)}, "holds no reward"), ({"available": False}, "no row of .* was available")],
+)
+def test_what_is_wrong_in_every_part_is_refused(tmp_path, change, words):
+    pattern, _ = saved(trial().with_columns(**change), tmp_path, "sorted")
+    with pytest.raises(ll.InputError, match=words):
+        ll.evaluate(ll.read_log(pattern, behavior="treat:0.5"), "always:1")
+
+
+def test_a_file_that_changes_and_a_unit_past_the_limit_are_refused(tmp_path, monkeypatch):
+    _, log = both(trial(2, 3000), tmp_path)
+    monkeypatch.setattr(limits, "ROWS_AT_ONCE", 2000)
+    with pytest.raises(ll.InputError, match="a unit must fit in memory"):
+        ll.evaluate(log, "always:1")
+    with pytest.raises(ll.InputError, match="whole log in memory"):
+        ll.learn(log)
+    monkeypatch.setattr(limits, "ROWS_AT_ONCE", 10_000)
+    trial(2, 100).write_parquet(tmp_path / "log1.parquet")
+    with pytest.raises(ll.InputError, match=r"log1\.parquet has changed"):
+        ll.evaluate(log, "always:1")
+
+
+def test_the_scratch_folder_goes_with_the_log(tmp_path):
+    _, log = both(trial(), tmp_path, "shuffled text")
+    result = ll.evaluate(log, "always:1", depth=1)
+    (folder,) = tmp_path.glob("leadline-*")
+    assert list(folder.iterdir())
+    del log
+    gc.collect()
+    assert not folder.exists()
+    result.save_report(tmp_path / "report.html")
+    assert f"{result.rows:,} rows" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_plan_and_learn_take_a_log_on_disk(tmp_path):
+    logs = both(trial(30, 50), tmp_path, "by day")
+    same_numbers(*(ll.plan(log, "always:1", rows=10**5, mixing_time=3).to_dict() for log in logs))
+    held, streamed = (ll.learn(log) for log in logs)
+    assert streamed.policy.equals(held.policy)
