@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv-peers
 
-.PHONY: demo test check install bench bench-windows bench-frames bench-align bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan bench-no-anchors lock
+.PHONY: demo test check install bench bench-windows bench-frames bench-align bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan bench-no-anchors bench-large bench-outside lock
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -56,6 +56,12 @@ bench-accuracy: $(READY)
 
 bench-coverage: $(READY)
 	$(BIN)/python benchmarks/window_coverage.py
+
+bench-large: $(READY)
+	$(BIN)/python benchmarks/large_logs.py
+
+bench-outside: $(READY)
+	$(BIN)/python benchmarks/outside_models.py
 
 bench-plan: $(READY)
 	$(BIN)/python benchmarks/plan_forecast.py
