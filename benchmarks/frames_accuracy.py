@@ -4,6 +4,7 @@ import numpy as np
 from scipy import stats
 
 import leadline as ll
+from leadline import theory
 
 RATE = 0.05
 NORMAL, BOX = ll.ContinuousOffsets(sd=[2, 2]), ll.ContinuousOffsets([-2, -2], [2, 2])
@@ -16,16 +17,16 @@ def row(claim: str, measured: float, error: float | None, expected: str) -> None
 def locks(rng: np.random.Generator) -> None:
     for name, axes in (("torus:16x16", 2), ("torus:8x8x8", 3)):
         cases = {
-            "probe": (ll.Probe(rate=RATE), 1),
-            "cyclic coordinate": (ll.Coordinate("cyclic", rate=RATE), axes),
-            "uniform coordinate": (ll.Coordinate("uniform", rate=RATE), sum(axes / k for k in range(1, axes + 1))),
+            "probe": (ll.Probe(rate=RATE), {}),
+            "cyclic coordinate": (ll.Coordinate("cyclic", rate=RATE), {"coordinates": axes, "cyclic": True}),
+            "uniform coordinate": (ll.Coordinate("uniform", rate=RATE), {"coordinates": axes}),
         }
         for kind, (anchor, needed) in cases.items():
             result = ll.rollout(name, anchor, episodes=20_000, horizon=1000, rng=rng)
-            ours = result.controllers["localizer"]
-            row(f"Lock time, {name}, {kind}", ours.mean_lock_time, ours.se["mean_lock_time"], f"{needed / RATE - 1:g}")
+            ours, wait = result.controllers["localizer"], theory.expected_lock_time(rate=RATE, **needed)
+            row(f"Lock time, {name}, {kind}", ours.mean_lock_time, ours.se["mean_lock_time"], f"{wait:g}")
             if kind == "probe":
-                expected = (1 - 1 / result.shifts) * (1 - RATE) / RATE
+                expected = (1 - 1 / result.shifts) * wait
                 row(f"Regret, {name}, probe", ours.regret, ours.se["regret"], f"{expected:.4g}")
     blind = ll.rollout("torus:16x16", None, episodes=20_000, rng=rng).controllers
     gap = np.subtract(blind["oracle"].reward_by_step, blind["localizer"].reward_by_step)
@@ -45,8 +46,7 @@ def gaussian(rng: np.random.Generator, steps: int = 200, draws: int = 4000) -> N
         for reading in rng.normal(truth, 0.5, (rng.binomial(steps, RATE), 2)):
             localizer.step([0, 0], reading)
         squares.append(np.mean((localizer.estimate - truth) ** 2))
-    count = np.arange(steps + 1)
-    expected = stats.binom.pmf(count, steps, RATE) @ (1 / (1 / 4 + 4 * count))
+    expected = theory.gaussian_mse(steps, rate=RATE, noise=0.5, prior_sd=2)
     row(f"Gaussian MSE after {steps} steps, noise 0.5", np.mean(squares), stats.sem(squares), f"{expected:.4g}")
 
 
