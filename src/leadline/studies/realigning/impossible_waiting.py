@@ -1,0 +1,99 @@
+"""The waiting bound, in a world where the state never moves and the action is a guess of the shift."""
+
+import numpy as np
+import polars as pl
+
+from leadline import theory
+from leadline.frames.anchors import Anchor, Coordinate, Probe
+from leadline.frames.landmarks import Landmarks
+from leadline.frames.shifts import Offsets
+from leadline.studies.design import Figure, Panel, Row, Section, Series, claim
+from leadline.studies.errors import TOLERANCE, mismatch, share_and_error
+from leadline.studies.realigning.lock_trials import figures, largest_miss, span
+from leadline.worlds.metrics import Performance
+from leadline.worlds.rollout import rollout
+
+_AXES = 3
+_ALL_DIFFER = "coordinate, all differ"
+# For each anchor, the readings that it takes to tell the two shifts apart, and the share of the readings that count.
+CASES = {
+    "probe": (1, 1.0),
+    "coordinate, in turn": (_AXES, 1.0),
+    "coordinate, uniform": (1, 1 / _AXES),
+    _ALL_DIFFER: (1, 1.0),
+    "landmark": (1, 1.0),
+}
+
+
+def guesses(rng: np.random.Generator, anchor: str, rate: float, steps: int, episodes: int) -> list[Row]:
+    needed, share = CASES[anchor]
+    right = _played(rng, anchor, rate, steps, episodes).reward_by_step
+    return [
+        {
+            "step": step,
+            **share_and_error("wrong", np.arange(episodes) >= round(right[step] * episodes)),
+            "bound": theory.waiting_bound(step, rate=rate * share, needed=needed),
+        }
+        for step in range(0, steps, 4)
+    ]
+
+
+def regrets(rng: np.random.Generator, anchor: str, rate: float, horizon: int, episodes: int) -> list[Row]:
+    needed, share = CASES[anchor]
+    bound = theory.waiting_regret_bound(horizon, rate=rate * share, needed=needed)
+    return [{**figures(_played(rng, anchor, rate, horizon, episodes), "regret"), "bound": bound}]
+
+
+def _played(rng: np.random.Generator, case: str, rate: float, horizon: int, episodes: int) -> Performance:
+    world = theory.guessing_world(_AXES)
+    anchor: Anchor = Coordinate("cyclic" if case == "coordinate, in turn" else "uniform", rate=rate)
+    if case == "probe":
+        anchor = Probe(rate=rate)
+    elif case == "landmark":
+        anchor = Landmarks(world.cells[world.cells[:, -1] == 1], rate=rate)
+    shifts = Offsets(world.cells[[0, -1]], period=world.shape) if case == _ALL_DIFFER else None
+    return rollout(world, anchor, shifts=shifts, episodes=episodes, horizon=horizon, rng=rng).controllers["localizer"]
+
+
+def section(errors: pl.DataFrame, costs: pl.DataFrame) -> Section:
+    costs = costs.with_columns(wait=1 / pl.col("rate"))
+    kinds = ("probe", "coordinate", "landmark")
+    panels = [
+        *(
+            Panel(f"Error: {kind}", "step", "chance of a wrong guess", _curves(errors, kind, "step", "wrong"))
+            for kind in kinds
+        ),
+        *(Panel(f"Regret: {kind}", "1/p", "regret", _curves(costs, kind, "wait", "regret"), "xy") for kind in kinds),
+    ]
+    caption = (
+        f"Two shifts of a state with d = {_AXES} coordinates that never move. They differ in the last one, except for "
+        f"'all differ'. Above, p = {errors['rate'][0]}; below, episodes have {costs['horizon'][0]:,} steps."
+    )
+    statements = (
+        "With probes, the chance of a wrong guess meets the waiting bound, (1 − p)^(t + 1)/2.",
+        "With coordinates it meets the bound for d readings in turn, or for the rate p/d; if all differ, for one.",
+        "With a landmark that only one of the shifts predicts, it meets the probe's bound.",
+    )
+    claims = []
+    for kind, statement in zip(kinds, statements, strict=True):
+        own = errors.filter(pl.col("anchor").str.starts_with(kind))
+        miss = mismatch(own["wrong"], own["bound"], own["wrong_se"])
+        claims.append(claim(statement, largest_miss(miss), miss <= TOLERANCE))
+    miss = mismatch(costs["regret"], costs["bound"], costs["regret_se"])
+    regret = claim(
+        "For all three kinds, the regret meets the bound's regret form, about (m/p − 1)/2 if m anchors are needed.",
+        f"It is {span(costs['regret'] / costs['bound'])} times the bound. {largest_miss(miss)}",
+        miss <= TOLERANCE,
+    )
+    return Section(Figure("waiting", caption, panels), [*claims, regret])
+
+
+def _curves(table: pl.DataFrame, kind: str, x: str, y: str) -> list[Series]:
+    return [
+        series
+        for (name,), own in table.filter(pl.col("anchor").str.starts_with(kind)).group_by("anchor", maintain_order=True)
+        for series in (
+            Series(name, own[x], own[y], own[f"{y}_se"], "points"),
+            Series(name, own[x], own["bound"], kind="bound"),
+        )
+    ]

@@ -1,0 +1,222 @@
+"""The worst episodes are those in which the anchors come late, so the law of the lock time shapes the lower tail.
+
+CVaR is the mean return in the worst 5% or 10% of the episodes. It has been claimed to approach the oracle's faster than
+the mean does, as anchors become more frequent. That claim is put to the test here.
+"""
+
+import numpy as np
+import polars as pl
+
+from leadline import theory
+from leadline.core.arrays import Floats, Ints
+from leadline.studies.design import Claim, Figure, Job, Panel, Row, Section, Series, Tables, claim, grid
+from leadline.studies.errors import TOLERANCE, excess, mismatch, share_and_error, slope
+from leadline.studies.realigning.lock_trials import (
+    anchor_of,
+    coordinates_of,
+    curves,
+    figures,
+    largest_miss,
+    span,
+    walks,
+)
+from leadline.worlds.making import make_world
+from leadline.worlds.rollout import rollout
+
+TITLE = "The lower tail of the return"
+_HORIZON = 400
+_MEASURES = {"mean_return": ("mean", 1.0), "cvar_10": ("CVaR at 0.1", 0.1), "cvar_05": ("CVaR at 0.05", 0.05)}
+_SLOPED = (0.02, 0.1)  # Below, the horizon cuts the tail off. Above, the walk to the goal outweighs the wait.
+_STEEPER = 0.15
+
+
+def jobs(quick: bool) -> list[Job]:
+    cases: Row = {"world": ["torus:16x16", "maze:4x4"], "anchor": ["probe", "coordinate"]}
+    rates = [0.02, 0.05, 0.1] if quick else [0.01, 0.02, 0.05, 0.1, 0.2, 0.5]
+    episodes = 400 if quick else 10_000
+    return [
+        *grid(distributions, **cases, rate=[0.02] if quick else [0.01, 0.02, 0.05, 0.2], episodes=episodes),
+        *grid(tails, **cases, rate=rates, episodes=episodes),
+    ]
+
+
+class _Case:
+    """A rollout with exact anchors, and two laws of the return from 0 to H that follow from that of the lock time.
+
+    In the `floor`, nothing is earned until the lock, and the longest walk follows. For a probe on the torus there is a
+    `prediction`: the first guess is right, or else the walk starts late from a uniform cell. It leaves out the one
+    reward of an agent that crosses the goal by chance.
+    """
+
+    def __init__(self, rng: np.random.Generator, world: str, anchor: str, rate: float, episodes: int) -> None:
+        made = make_world(world)
+        self.result = rollout(
+            made, anchor_of(anchor, made, rng)(rate=rate), episodes=episodes, horizon=_HORIZON, rng=rng
+        )
+        locked = [theory.lock_probability(t, rate=rate, coordinates=coordinates_of(anchor)) for t in range(_HORIZON)]
+        waits, unpaid = np.diff([0, *locked, 1]), walks(made)
+        self.floor, self.prediction = _law(waits, unpaid.max(keepdims=True)), None
+        if world.startswith("torus") and anchor == "probe":
+            lucky = 1 / len(made.cells)
+            self.prediction = lucky * _law(np.ones(1), unpaid) + (1 - lucky) * _law(waits, unpaid)
+
+
+def _law(waits: Floats, unpaid: Ints) -> Floats:
+    """Of H less a wait and less one of the walks, or 0 if that is more."""
+    lost = np.convolve(waits, np.bincount(unpaid) / len(unpaid))
+    return np.bincount(np.maximum(_HORIZON - np.arange(len(lost)), 0), lost).astype(np.float64)
+
+
+def _lower_mean(law: Floats, share: float) -> float:
+    return float(np.diff(np.minimum(law.cumsum(), share), prepend=0) @ np.arange(len(law))) / share
+
+
+def distributions(rng: np.random.Generator, world: str, anchor: str, rate: float, episodes: int) -> list[Row]:
+    case = _Case(rng, world, anchor, rate, episodes)
+    returns = case.result.by_episode()["return"]
+    return [
+        {
+            "return": level,
+            **share_and_error("below", returns <= level),
+            "predicted": None if case.prediction is None else case.prediction[: level + 1].sum(),
+            "bound": case.floor[: level + 1].sum(),
+        }
+        for level in range(0, _HORIZON + 1, 20)
+    ]
+
+
+def tails(rng: np.random.Generator, world: str, anchor: str, rate: float, episodes: int) -> list[Row]:
+    case, rows = _Case(rng, world, anchor, rate, episodes), []
+    for name, (label, share) in _MEASURES.items():
+        (value, error), (oracle, oracle_error) = (
+            figures(case.result.controllers[who], name).values() for who in ("localizer", "oracle")
+        )
+        rows.append(
+            {
+                "measure": label,
+                "value": value,
+                "value_se": error,
+                "oracle": oracle,
+                "gap": oracle - value,
+                "gap_se": np.hypot(error, oracle_error),  # Too large if anything, since the two share their starts.
+                "predicted": None if case.prediction is None else _lower_mean(case.prediction, share),
+                "bound": _lower_mean(case.floor, share),
+            }
+        )
+    return rows
+
+
+def conclude(tables: Tables) -> list[Section]:
+    return [_distributions(tables["distributions"]), _levels(tables["tails"]), _gaps(tables["tails"])]
+
+
+def _distributions(table: pl.DataFrame) -> Section:
+    shown = table.with_columns(label=pl.format("p = {}", "rate"))
+    panels = [
+        Panel(
+            title,
+            "return",
+            "share of episodes at or below",
+            curves(own, "label", "return", "below", predicted="predicted", bound="bound"),
+        )
+        for title, own in _cases(shown)
+    ]
+    closed = table.drop_nulls("predicted")
+    miss = mismatch(closed["below"], closed["predicted"], closed["below_se"])
+    over = excess(table["below"], table["bound"], table["below_se"])
+    caption = (
+        f"{table['episodes'][0]:,} episodes of {_HORIZON} steps for each curve, with exact anchors. The bound is the "
+        "law of H less the lock time and the longest walk to the goal."
+    )
+    return Section(
+        Figure("distributions", caption, panels),
+        [
+            claim(
+                "With probes on the torus, the return has the law of the oracle's less a geometric wait.",
+                largest_miss(miss),
+                miss <= TOLERANCE,
+            ),
+            claim(
+                "A low return is never more likely than the law of the lock time allows.",
+                f"A share is at most {max(over, 0):.1f} standard errors above its bound ({TOLERANCE:g} are allowed).",
+                over <= TOLERANCE,
+            ),
+        ],
+    )
+
+
+def _levels(table: pl.DataFrame) -> Section:
+    panels = [
+        Panel(
+            title,
+            "anchor rate, p",
+            "return",
+            curves(own, "measure", "rate", "value", predicted="predicted", bound="bound"),
+            "x",
+        )
+        for title, own in _cases(table)
+    ]
+    closed = table.drop_nulls("predicted")
+    miss = mismatch(closed["value"], closed["predicted"], closed["value_se"])
+    under = excess(table["bound"], table["value"], table["value_se"])
+    caption = f"The oracle's mean and CVaRs are {span(table['oracle'], '.0f')}. The bounds are from below."
+    return Section(
+        Figure("cvar", caption, panels),
+        [
+            claim(
+                "With probes on the torus, the mean and the CVaR at 0.05 and 0.1 are those of the predicted law.",
+                largest_miss(miss),
+                miss <= TOLERANCE,
+            ),
+            claim(
+                "At every rate, the mean and both CVaRs are above the floor that the lock time sets.",
+                f"They exceed it by {span(table['value'] - table['bound'], '.0f')}.",
+                under <= TOLERANCE,
+            ),
+        ],
+    )
+
+
+def _gaps(table: pl.DataFrame) -> Section:
+    shown = table.with_columns(
+        predicted=pl.col("oracle") - pl.col("predicted"), bound=pl.col("oracle") - pl.col("bound")
+    )
+    panels = [
+        Panel(title, "anchor rate, p", "gap to the oracle", _gap_curves(own), "xy") for title, own in _cases(shown)
+    ]
+    means, lower = table.filter(measure="mean"), table.filter(pl.col("measure") != "mean")
+    both = lower.join(means, on=["world", "anchor", "rate"], suffix="_mean", maintain_order="left")
+    ratios, one = both["gap"] / both["gap_mean"], both.filter(rate=0.02, measure="CVaR at 0.05").row(0, named=True)
+    lead = (both["gap_mean"] - both["gap"]) / np.hypot(both["gap_se"], both["gap_se_mean"])
+    closer = claim(
+        "CVaR approaches the oracle faster than the mean: at each rate, its gap is the smaller.",
+        f"Its gap is {span(ratios, '.1f')} times the mean's. With a {one['anchor']} on {one['world']} at "
+        f"p = {one['rate']}, {one['measure']} is {one['gap']:.0f} short, and the mean {one['gap_mean']:.0f}.",
+        True if (lead > 0).all() else False if (lead < -TOLERANCE).any() else None,
+    )
+    caption = "How far each figure lies below the oracle's own. The bounds are from above."
+    return Section(Figure("gaps", caption, panels), [closer, _steeper(both)])
+
+
+def _gap_curves(table: pl.DataFrame) -> list[Series]:
+    return curves(table, "measure", "rate", "gap", predicted="predicted", bound="bound")
+
+
+def _steeper(both: pl.DataFrame) -> Claim:
+    """The other way to read "faster". It holds if every slope is steeper than the mean's by the margin."""
+    groups = both.filter(pl.col("rate").is_between(*_SLOPED)).partition_by("world", "anchor", "measure")
+    (lower, lower_errors), (means, mean_errors) = (
+        np.array([slope(own["rate"], own[f"gap{end}"], own[f"gap_se{end}"]) for own in groups]).T
+        for end in ("", "_mean")
+    )
+    lead = (means - lower - _STEEPER) / np.hypot(lower_errors, mean_errors)
+    return claim(
+        "CVaR approaches the oracle faster than the mean: its gap falls with a higher power of p.",
+        f"For p from {_SLOPED[0]} to {_SLOPED[1]}, the log-log slopes are {span(pl.Series(lower))} for the CVaRs, and "
+        f"{span(pl.Series(means))} for the means ({_STEEPER} steeper would count).",
+        True if (lead > 0).all() else False if (lead < -TOLERANCE).any() else None,
+    )
+
+
+def _cases(table: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
+    return [(f"{own['world'][0]}, {own['anchor'][0]}", own) for own in table.partition_by("world", "anchor")]
