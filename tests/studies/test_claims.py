@@ -37,6 +37,21 @@ def test_every_figure_has_labels_a_prediction_and_a_claim(name):
 SPOILED = [
     ("depth", "errors", pl.col("bias") + 0.05, "linear algebra predicts"),
     ("depth", "errors", pl.col("mse") * 100, "under their bounds"),
+    ("impossibility", "pairs", pl.col("same") * 0.9, "give identical histories"),
+    ("impossibility", "errors", pl.col("absolute_error") / 2, "is the minimax error"),
+    ("impossibility", "gaps", pl.col("regret") / 2, "below the value gap"),
+    ("impossibility", "guesses", pl.col("wrong") / 2, "meets the waiting bound"),
+    ("impossibility", "regrets", pl.col("regret") / 2, "regret form"),
+    ("locking", "rates", pl.col("steps") * 2, "the mean lock time is"),
+    ("locking", "rates", pl.col("regret") * 3, "plus the longest walk"),
+    ("locking", "deltas", pl.col("mean_anchors_to_lock").sqrt(), "grow as log(1/δ)"),
+    ("locking", "sizes", pl.col("needed") * 0 + 10, "With one-bit labels"),
+    ("locking", "progress", pl.col("pace") + 0.1, "stops growing"),
+    ("noise", "errors", pl.col("mse") * 3, "the MSE is"),
+    ("noise", "mistakes", pl.col("wrong") * 5, "under the Bhattacharyya bound"),
+    ("noise", "residuals", pl.col("loss") * 2, "costs at most"),
+    ("tails", "distributions", pl.col("below").sqrt(), "never more likely"),
+    ("tails", "tails", pl.col("value") - 30, "above the floor"),
 ]
 
 

@@ -40,7 +40,7 @@ def rewards(rng: np.random.Generator, world: str, reward: str, steps: int, episo
     """The share of the episodes in which the oracle is paid at a step, less that in which the localizer is."""
     maze = make_world(world)
     if reward == REWARDS[2]:
-        goals = ((maze.cells - maze.goal) % len(MOTIF) == 0).all(axis=1)
+        goals = ((maze.cells - np.array(maze.goal)) % len(MOTIF) == 0).all(axis=1)
         maze = World(maze.atlas, replace(maze.dynamics, rewards=goals[maze.dynamics.successors] + 0.0), maze.shifts)
     evidence = "reward" if reward == REWARDS[1] else "none"
     played = rollout(maze, None, evidence=evidence, episodes=episodes, horizon=steps, rng=rng).controllers
@@ -54,7 +54,7 @@ def rewards(rng: np.random.Generator, world: str, reward: str, steps: int, episo
             "lasting_gap": lasting,
             "regret": played["localizer"].regret,
         }
-        for step in np.linspace(0, steps - 1, 21).astype(int)
+        for step in range(19, steps, 20)
     ]
 
 
@@ -108,7 +108,7 @@ def gap_section(table: pl.DataFrame, by_step: pl.DataFrame) -> Section:
         Panel(
             f"Gap at each step, {by_step['world'][0]}",
             "step",
-            "oracle's reward less the localizer's",
+            "reward lost",
             curves(by_step, "reward", "step", "gap", lasting_gap="predicted"),
         ),
     ]

@@ -49,9 +49,9 @@ class _Coupling:
     def _episode(self, move: Floats, start: Floats, offset: Floats, seed: int, steps: int) -> Iterator[_Moment]:
         goal, first = ((np.add(place, move) % self.shape).tolist() for place in (self._world.goal or 0, start))
         inner, shifts = WorldEnv(make_world(self._name, goal=goal, start=first, slip=_SLIP)), self._world.shifts
-        shifted = Shift(inner, shifts, self._probe, true_shift=(offset - move) % self.shape)
+        truth = (offset - move) % self.shape
         localizer = Localizer(shifts, self._probe, evidence=self._world.evidence("transition"), rng=seed)
-        env, truth = Realign(shifted, localizer), (offset - move) % self.shape
+        env = Realign(Shift(inner, shifts, self._probe, true_shift=truth), localizer)
         (estimate, info), reward = env.reset(seed=seed), 0.0
         for _ in range(steps):
             seen = shifts.encode(localizer.held, estimate)
@@ -93,7 +93,7 @@ def example(rng: np.random.Generator, world: str, steps: int) -> list[Row]:
 
 def section(table: pl.DataFrame, one_pair: pl.DataFrame) -> Section:
     blind, probed = table.filter(rate=0.0), table.filter(pl.col("rate") > 0)
-    count, rate = table["count"][0], probed["rate"][0]
+    count, rate = blind["count"][0], probed["rate"][0]
     first, second = one_pair.partition_by("copy")
     named = table.with_columns(
         label=pl.col("world") + pl.when(pl.col("rate") > 0).then(pl.lit(", probe")).otherwise(pl.lit(", no anchors"))
@@ -102,7 +102,7 @@ def section(table: pl.DataFrame, one_pair: pl.DataFrame) -> Section:
         Panel(
             "One pair: true states",
             "step",
-            "x",
+            "true x",
             [Series(own["copy"][0], own["step"], own["state"], kind="curve") for own in (first, second)],
         ),
         Panel(
@@ -122,7 +122,7 @@ def section(table: pl.DataFrame, one_pair: pl.DataFrame) -> Section:
         ),
     ]
     caption = (
-        f"{count} pairs of worlds under the same draws, with a slip of {_SLIP}. The second has its start and goal "
+        f"Pairs of worlds under the same draws, with a slip of {_SLIP}. The second has its start and goal "
         f"moved half way round, and its offset moved back. Probes come at the rate {rate}."
     )
     miss = mismatch(probed["same"], probed["same_predicted"], probed["same_se"])

@@ -117,13 +117,13 @@ def delta_section(table: pl.DataFrame) -> Section:
         [
             claim(
                 "The anchors up to a lock grow as log(1/δ), divided by one reading's KL divergence.",
-                f"For the three kinds, the slope is {span(pl.Series([value for value, _ in growths]))} times that "
+                f"For the three kinds, the slope is {span([value for value, _ in growths])} times that "
                 f"(1 ± {_MARGIN} is allowed).",
                 all_hold(verdicts),
             ),
             claim(
                 "A lock is false with a chance of at most δ.",
-                f"For δ ≥ {_SMALL}, the share of false locks is {span(large['false_lock_rate'] / large['delta'])} of δ.",
+                f"For δ ≥ {_SMALL}, their share is {span(large['false_lock_rate'] / large['delta'])} of δ.",
                 over <= TOLERANCE,
             ),
         ],
@@ -152,8 +152,8 @@ def size_section(table: pl.DataFrame) -> Section:
         for own in map(_upper_half, shown.partition_by("anchor"))
     }
     caption = (
-        f"Shifts one cell apart on a ring, and a noise of one cell. Half the cells, at random, are marked, and "
-        f"a label is wrong {CONFUSION:.0%} of the time. The bound is log(|G|/δ)/(−log BC), where BC is the hardest "
+        f"Shifts one cell apart on a ring, and a noise of one cell. A random half of it is marked, "
+        f"and a label is wrong {CONFUSION:.0%} of the time. The bound is log(|G|/δ)/(−log BC), where BC is the hardest "
         "rival's Bhattacharyya coefficient."
     )
     return Section(

@@ -34,7 +34,7 @@ def rates(
     """Every rate meets the same layouts of landmarks. The `steps` up to a lock are τ + 1."""
     made = make_world(world)
     anchors = [anchor_of(anchor, made, rng, noisy=noisy) for _ in range(layouts if anchor == "landmark" else 1)]
-    rows = []
+    rows: list[Row] = []
     for rate in (rate for rate in _RATES if rate >= slowest):
         each, horizon = episodes // len(anchors), round(_READINGS / rate)
         results = [rollout(made, one(rate=rate), episodes=each, horizon=horizon, rng=rng) for one in anchors]

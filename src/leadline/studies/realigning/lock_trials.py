@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from leadline.core.arrays import Ints
 from leadline.frames.anchors import Anchor, Coordinate, Probe
@@ -72,7 +73,7 @@ def largest_miss(errors: float) -> str:
     return f"The largest miss is {errors:.1f} standard errors ({TOLERANCE:g} are allowed)."
 
 
-def span(values: pl.Series, form: str = ".2f") -> str:
+def span(values: ArrayLike, form: str = ".2f") -> str:
     """The least and the greatest, in words."""
-    least, most = (format(end, form) for end in (values.to_numpy().min(), values.to_numpy().max()))
+    least, most = (format(end, form) for end in (np.asarray(values).min(), np.asarray(values).max()))
     return least if least == most else f"{least} to {most}"

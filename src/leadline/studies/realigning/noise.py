@@ -119,8 +119,8 @@ def _root_law(table: pl.DataFrame) -> Section:
     miss = mismatch(table["mse"], table["mse_exact"], table["mse_se"])
     late = shown.filter(pl.col("readings") >= _MANY)
     ratios, spreads = (late[column] * late["readings"].sqrt() for column in ("scaled", "scaled_se"))
-    slopes = pl.Series([slope(own["steps"], own["rmse"], own["rmse_se"])[0] for own in late.partition_by("label")])
-    caption = f"{table['draws'][0]} offsets in {_AXES} dimensions, from a normal prior of deviation {_PRIOR_SD:g}."
+    slopes = [slope(own["steps"], own["rmse"], own["rmse_se"])[0] for own in late.partition_by("label")]
+    caption = f"{table['draws'][0]} offsets in {_AXES} dimensions, from a normal prior, s = {_PRIOR_SD:g}."
     return Section(
         Figure("root-law", caption, panels),
         [
@@ -131,7 +131,7 @@ def _root_law(table: pl.DataFrame) -> Section:
             ),
             claim(
                 f"Once np is {_MANY} or more, the error is σ/√(np).",
-                f"It is {span(ratios)} times that (1 ± {_MARGIN} is allowed). Its log-log slope in n is {span(slopes)}.",
+                f"It is {span(ratios)} times that (1 ± {_MARGIN} is allowed). The log-log slope is {span(slopes)}.",
                 all_hold([within(ratio, 1, _MARGIN, error) for ratio, error in zip(ratios, spreads, strict=True)]),
             ),
         ],

@@ -204,17 +204,29 @@ def _gap_curves(table: pl.DataFrame) -> list[Series]:
 
 def _steeper(both: pl.DataFrame) -> Claim:
     """The other way to read "faster". It holds if every slope is steeper than the mean's by the margin."""
-    groups = both.filter(pl.col("rate").is_between(*_SLOPED)).partition_by("world", "anchor", "measure")
-    (lower, lower_errors), (means, mean_errors) = (
-        np.array([slope(own["rate"], own[f"gap{end}"], own[f"gap_se{end}"]) for own in groups]).T
-        for end in ("", "_mean")
-    )
+    lower, lower_errors, means, mean_errors = _slopes(both.filter(pl.col("rate").is_between(*_SLOPED)))
     lead = (means - lower - _STEEPER) / np.hypot(lower_errors, mean_errors)
+    measured = (
+        f"For p from {_SLOPED[0]} to {_SLOPED[1]}, the log-log slopes are {span(lower)} for the CVaRs, and "
+        f"{span(means)} for the means ({_STEEPER} steeper would count)."
+    )
+    if (dense := both.filter(pl.col("rate") >= _SLOPED[1]))["rate"].n_unique() > 1:
+        lower, _, means, _ = _slopes(dense)
+        measured += f" At higher rates they are {span(lower)}, and {span(means)}."
     return claim(
-        "CVaR approaches the oracle faster than the mean: its gap falls with a higher power of p.",
-        f"For p from {_SLOPED[0]} to {_SLOPED[1]}, the log-log slopes are {span(pl.Series(lower))} for the CVaRs, and "
-        f"{span(pl.Series(means))} for the means ({_STEEPER} steeper would count).",
+        "CVaR approaches the oracle faster than the mean: while anchors are sparse, its gap falls more steeply.",
+        measured,
         True if (lead > 0).all() else False if (lead < -TOLERANCE).any() else None,
+    )
+
+
+def _slopes(both: pl.DataFrame) -> Floats:
+    """Four rows: the slopes of the CVaRs' gaps and their errors, and the same for the means'."""
+    return np.transpose(
+        [
+            (*slope(own["rate"], own["gap"], own["gap_se"]), *slope(own["rate"], own["gap_mean"], own["gap_se_mean"]))
+            for own in both.partition_by("world", "anchor", "measure")
+        ]
     )
 
 
