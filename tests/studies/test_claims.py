@@ -45,7 +45,7 @@ SPOILED = [
     ("locking", "rates", pl.col("steps") * 2, "the mean lock time is"),
     ("locking", "rates", pl.col("regret") * 3, "plus the longest walk"),
     ("locking", "deltas", pl.col("mean_anchors_to_lock").sqrt(), "grow as log(1/δ)"),
-    ("locking", "sizes", pl.col("needed") * 0 + 10, "With one-bit labels"),
+    ("locking", "sizes", pl.col("needed") * 3, "With one-bit labels"),
     ("locking", "progress", pl.col("pace") + 0.1, "stops growing"),
     ("noise", "errors", pl.col("mse") * 3, "the MSE is"),
     ("noise", "mistakes", pl.col("wrong") * 5, "under the Bhattacharyya bound"),

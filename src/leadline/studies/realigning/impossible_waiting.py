@@ -14,6 +14,7 @@ from leadline.worlds.metrics import Performance
 from leadline.worlds.rollout import rollout
 
 _AXES = 3
+_QUOTED = 12
 _ALL_DIFFER = "coordinate, all differ"
 # For each anchor, the readings that it takes to tell the two shifts apart, and the share of the readings that count.
 CASES = {
@@ -78,7 +79,9 @@ def section(errors: pl.DataFrame, costs: pl.DataFrame) -> Section:
     for kind, statement in zip(kinds, statements, strict=True):
         own = errors.filter(pl.col("anchor").str.starts_with(kind))
         miss = mismatch(own["wrong"], own["bound"], own["wrong_se"])
-        claims.append(claim(statement, largest_miss(miss), miss <= TOLERANCE))
+        at = own.filter(step=_QUOTED)
+        measured = f"At step {_QUOTED} it is {span(at['wrong'], '.3f')}, against {span(at['bound'], '.3f')}. "
+        claims.append(claim(statement, measured + largest_miss(miss), miss <= TOLERANCE))
     miss = mismatch(costs["regret"], costs["bound"], costs["regret_se"])
     regret = claim(
         "For all three kinds, the regret meets the bound's regret form, about (m/p − 1)/2 if m anchors are needed.",

@@ -1,6 +1,7 @@
 """The noisy anchors that are needed, against the chance δ of a false lock and against the number of shifts |G|."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ from leadline.core.arrays import Bools
 from leadline.frames.anchors import Anchor, Coordinate, Probe
 from leadline.frames.landmarks import Landmarks
 from leadline.frames.shifts import Offsets
-from leadline.studies.design import Claim, Figure, Panel, Row, Section, claim
+from leadline.studies.design import Claim, Figure, Panel, Row, Section, Series, claim
 from leadline.studies.errors import TOLERANCE, excess, within
 from leadline.studies.realigning.lock_trials import CONFUSION, all_hold, curves, figures, span
 from leadline.worlds.making import make_world
@@ -98,7 +99,10 @@ def delta_section(table: pl.DataFrame) -> Section:
             "False locks",
             "δ",
             "share of episodes",
-            curves(large.with_columns(bound="delta"), "anchor", "delta", "false_lock_rate", bound="bound"),
+            [
+                *(replace(one, kind="points") for one in curves(large, "anchor", "delta", "false_lock_rate")),
+                Series("bound, δ", large["delta"].unique().sort(), large["delta"].unique().sort(), kind="bound"),
+            ],
             "xy",
         ),
     ]

@@ -52,6 +52,9 @@ def _probe_regrets(torus: World, rate: float) -> Floats:
 
 
 def section(table: pl.DataFrame) -> Section:
+    shown = table.sort(pl.col("controller").is_in(BASELINES), maintain_order=True).with_columns(
+        pl.col("controller").str.replace("_", " ")
+    )
     panels = [
         Panel(
             str(world),
@@ -60,7 +63,7 @@ def section(table: pl.DataFrame) -> Section:
             curves(own, "controller", "steps", "regret", predicted="predicted"),
             "y",
         )
-        for (world,), own in table.group_by("world", maintain_order=True)
+        for (world,), own in shown.group_by("world", maintain_order=True)
     ]
     closed, last = table.drop_nulls("predicted"), table.filter(steps=_HORIZON)
     miss = mismatch(closed["regret"], closed["predicted"], closed["regret_se"])
@@ -70,14 +73,14 @@ def section(table: pl.DataFrame) -> Section:
     lead = (both["regret_blind"] - both["regret"]) / np.hypot(both["regret_se"], both["regret_se_blind"])
     caption = (
         f"Exact anchors at p = {table['rate'][0]}, or {_LANDMARK_RATE} for landmarks. The three baselines get no "
-        "anchors, and lie on each other."
+        "anchors, and lie almost on each other."
     )
     return Section(
         Figure("over-time", caption, panels),
         [
             claim(
                 "On the torus, a probe's regret adds up over time as the law of the lock time predicts.",
-                largest_miss(miss),
+                f"It is {span(closed['regret'] / closed['predicted'])} times the prediction. {largest_miss(miss)}",
                 miss <= TOLERANCE,
             ),
             claim(

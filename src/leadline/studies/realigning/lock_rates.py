@@ -75,7 +75,7 @@ def time_section(table: pl.DataFrame) -> Section:
         f"{table['episodes'][0]:,} episodes of {_READINGS}/p steps at each point. Those that never lock are left out. "
         "A noisy number has a deviation of half the distance between shifts, and a noisy label is wrong "
         f"{CONFUSION:.0%} of the time. Landmarks are on a tenth of the cells, in {table['layouts'][0]} random layouts; "
-        "their lines have the slope 1."
+        "their errors are for those layouts, and their lines have the slope 1."
     )
     claims = [
         claim(

@@ -2,6 +2,7 @@
 
 Each figure comes from `rollout`, with the planned policy and the default acting rule, and with no evidence but the
 anchors. The anchors needed depend on the noise, on the chance δ of a false lock, and perhaps on the number of shifts.
+Landmarks say something only where the agent goes, and that depends on its guess, so they need not follow the same laws.
 """
 
 from leadline.studies.design import Job, Section, Tables, grid

@@ -24,7 +24,7 @@ _TIGHT = 0.9
 
 
 def jobs(quick: bool) -> list[Job]:
-    winds, episodes = ([0.0, 0.3], 10) if quick else ([0.0, 0.1, 0.3], 300)
+    winds, episodes = ([0.0, 0.3], 10) if quick else ([0.0, 0.1, 0.3], 120)
     sizes = [0.3, 1.0] if quick else [0.03, 0.1, 0.3, 1.0, 3.0]
     return [
         *grid(residuals, wind=winds, residual=sizes, episodes=episodes),
@@ -86,7 +86,7 @@ def section(fixed: pl.DataFrame, noisy: pl.DataFrame) -> Section:
     calm = fixed.filter(wind=0.0)
     caption = (
         f"A point in the plane is steered to the origin by a = −{_GAIN} s, in a random wind, and pays its distance for "
-        f"{_HORIZON} steps. So K_Q K_π is 1."
+        f"{_HORIZON} steps. So K_Q K_π is 1. On the right, the wait for the first probe costs even if σ is small."
     )
     return Section(
         Figure("residual", caption, panels),

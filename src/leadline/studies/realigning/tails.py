@@ -133,7 +133,8 @@ def _distributions(table: pl.DataFrame) -> Section:
         [
             claim(
                 "With probes on the torus, the return has the law of the oracle's less a geometric wait.",
-                largest_miss(miss),
+                f"The shares differ by at most {np.abs(closed['below'] - closed['predicted']).max():.3f}. "
+                + largest_miss(miss),
                 miss <= TOLERANCE,
             ),
             claim(
@@ -165,7 +166,7 @@ def _levels(table: pl.DataFrame) -> Section:
         [
             claim(
                 "With probes on the torus, the mean and the CVaR at 0.05 and 0.1 are those of the predicted law.",
-                largest_miss(miss),
+                f"They are {span(closed['value'] / closed['predicted'])} times the prediction. {largest_miss(miss)}",
                 miss <= TOLERANCE,
             ),
             claim(
