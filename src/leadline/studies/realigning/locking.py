@@ -23,9 +23,9 @@ def jobs(quick: bool) -> list[Job]:
             noisy=[False, True],
             slowest=0.1 if quick else 0.02,
             layouts=1 if quick else 10,
-            episodes=80 if quick else 1500,
+            episodes=60 if quick else 1500,
         ),
-        *grid(lock_needs.deltas, anchor=list(KINDS), episodes=150 if quick else 5000),
+        *grid(lock_needs.deltas, anchor=list(KINDS), episodes=100 if quick else 5000),
         *grid(lock_needs.sizes, anchor=list(lock_needs.READINGS), shifts=sizes, episodes=100 if quick else 1000),
         *grid(
             lock_progress.progress,

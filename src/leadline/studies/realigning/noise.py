@@ -36,7 +36,7 @@ def jobs(quick: bool) -> list[Job]:
     rates, draws = ([0.1], 12) if quick else ([0.025, 0.1], 200)
     families = list(_FAMILIES)[: 1 if quick else None]
     return [
-        *grid(errors, noise=[0.5, 1.0], rate=rates, longest=1000 if quick else 2000, draws=draws),
+        *grid(errors, noise=[0.5, 1.0], rate=rates, longest=400 if quick else 2000, draws=draws),
         *grid(mistakes, family=families, episodes=2000 if quick else 10_000),
         *noise_residual.jobs(quick),
     ]
