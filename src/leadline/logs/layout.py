@@ -144,6 +144,18 @@ def _edges(breaks: Bools) -> Ints:
 
 
 def _order(keys: NDArray[Any] | None, values: NDArray[Any] | None) -> Ints:
+    """A stable order by unit and time.
+
+    Logs are often in time order already, and then the units alone need sorting. Packed above the row's number, they
+    sort as plain integers, which is several times quicker than an indirect sort.
+    """
+    if keys is not None and keys.dtype.kind in "iu":
+        bits, least = len(keys).bit_length(), keys.min()
+        if int(keys.max()) - int(least) < 1 << (63 - bits):
+            packed = np.sort((keys.astype(np.int64) - least.astype(np.int64)) << bits | np.arange(len(keys)))
+            order: Ints = packed & ((1 << bits) - 1)
+            if values is None or ((np.diff(values[order]) >= 0) | (np.diff(packed >> bits) > 0)).all():
+                return order
     frame = pl.DataFrame({name: column for name, column in (("unit", keys), ("time", values)) if column is not None})
     return frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series().to_numpy().astype(np.int64)
 

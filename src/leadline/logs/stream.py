@@ -9,6 +9,9 @@ from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from leadline.core import limits
 from leadline.core.errors import InputError
 from leadline.core.scratch import Scratch
@@ -16,10 +19,11 @@ from leadline.core.workers import Workers
 from leadline.logs.contents import Contents, Roles, contents_from
 from leadline.logs.index import indexed
 from leadline.logs.inspection import Inspection, inspect
-from leadline.logs.layout import unit_hashes
+from leadline.logs.layout import unit_names
 from leadline.logs.policies import anchored
 from leadline.tables.shelf import Shelf
 from leadline.tables.spill import Bucket, NotDealt, Spill
+from leadline.tables.table import Table
 
 PART_ROWS = 2_000_000
 _Sum = TypeVar("_Sum")
@@ -86,7 +90,7 @@ class Stream:
 
     @cached_property
     def _spill(self) -> Spill:
-        hashes = partial(unit_hashes, unit=self.roles.unit)
+        hashes = partial(_hashes, str(self.roles.unit))
         return Spill(self.shelf, hashes, PART_ROWS, self._scratch.folder, self._workers)
 
 
@@ -105,6 +109,14 @@ def _worked(
         return work(log), inspection
     except NotDealt as lack:
         return lack.column
+
+
+def _hashes(unit: str, table: Table) -> NDArray[np.uint64]:
+    column = table.column(unit)
+    if column.dtype.is_integer():
+        return column.hash().to_numpy()
+    names, lengths = unit_names(table, unit)
+    return np.repeat(names.hash().to_numpy(), lengths)
 
 
 def _count(log: Contents) -> int:
