@@ -6,7 +6,6 @@ from helpers import at_least
 from scipy import stats
 
 import leadline as ll
-from leadline.frames.beliefs import particles
 
 ZERO = np.zeros(2)
 BOX = ll.ContinuousOffsets([-2, -2], [2, 2])
@@ -173,7 +172,7 @@ def test_particles_stay_near_the_exact_posterior_after_1000_anchors():
 
 
 def test_particles_collapse_without_moves(monkeypatch):
-    monkeypatch.setattr(particles, "MOVES", 0)
+    monkeypatch.setattr(ll.Localizer, "_moves", 0)
     ratio, coverage = particle_errors(10, 300)
     assert ratio > 2
     assert coverage < 0.5

@@ -75,6 +75,7 @@ class Localizer:
     """
 
     _scores = False  # Whether each step is to leave the log-likelihood that it gave its evidence in `_log_chance`.
+    _moves = Standards.moves  # A study turns these off, to show why particles need them.
 
     def __init__(
         self,
@@ -106,6 +107,7 @@ class Localizer:
             bearable,
             real_number(outlier_rate, "outlier_rate", least=0, below=1),
             real_number(jump_rate, "jump_rate", least=0, below=1),
+            self._moves,
         )
         # The step in which the shift jumps is wild too, for evidence that compares two observations.
         self._wild, self._wild_step = (Wild(shifts, own) if own else None for own in (outlier_rate, jump_rate))

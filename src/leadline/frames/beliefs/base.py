@@ -60,12 +60,14 @@ class Standards:
     """A region may miss the truth with probability `delta`. `tolerance` has the error to bear on each axis.
 
     A reading is wild with the chance `outlier_rate`, and the shift is drawn anew at a step with the chance `jump_rate`.
+    Particles take so many Metropolis `moves` after each resampling.
     """
 
     delta: float
     tolerance: Floats
     outlier_rate: float = 0.0
     jump_rate: float = 0.0
+    moves: int = 6
 
     def errors(self, differences: Floats) -> Floats:
         """The length of each difference, in tolerances."""

@@ -30,7 +30,6 @@ from leadline.frames.beliefs.cloud import Cloud, is_flat, moments, unrolled
 from leadline.frames.evidence import Clue
 from leadline.frames.shifts import ContinuousOffsets, wrapped
 
-MOVES = 6
 _SHARPEST = 15.0  # One reading may narrow an axis by e to this power. Past that it is an outlier, and not chased.
 _MOST_STAGES = 100
 _REPLAYED, _REPLAYED_IN_MANY_AXES = 32, 256  # Steps' clues, before they are archived.
@@ -137,7 +136,7 @@ class Particles(Cloud):
         sums = np.cumsum(weights)
         chosen = np.searchsorted(sums / sums[-1], (rng.random() + np.arange(size)) / size, side="right")
         points, evidence, score = points[chosen], evidence[chosen], score[chosen]
-        for move in range(MOVES):
+        for move in range(self.standards.moves):
             if move % 3 == 0:
                 jump = 1.7 * rng.standard_normal(points.shape) @ root.T
             else:  # The difference of two particles is a step of the right size within a peak, or a hop between two.
