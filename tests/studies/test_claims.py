@@ -37,6 +37,17 @@ def test_every_figure_has_labels_a_prediction_and_a_claim(name):
 SPOILED = [
     ("depth", "errors", pl.col("bias") + 0.05, "linear algebra predicts"),
     ("depth", "errors", pl.col("mse") * 100, "under their bounds"),
+    ("landmarks", "rates", pl.col("mean_lock_time") * 3, "follows the informative rate"),
+    ("landmarks", "cures", pl.col("lock_rate") / 2, "cures it"),
+    ("landmarks", "deadlocks", pl.col("stuck") + 0.02, "finds no deadlock"),
+    ("landmarks", "preludes", pl.col("regret") * 3, "beyond what seeking loses"),
+    ("particles", "moves", pl.col("square") * 20, "the exact posterior's error"),
+    ("particles", "sizes", pl.col("regret") + 1, "A residual offset"),
+    ("particles", "priors", pl.col("covered") & False, "no exact likelihood"),
+    ("richer-worlds", "flips", pl.col("locks_without_anchors") + 0.1, "moves tell nothing"),
+    ("richer-worlds", "slips", pl.col("regret") * 2, "With slips the regret"),
+    ("richer-worlds", "asymmetries", pl.col("false_lock_rate") + 0.3, "a false lock has"),
+    ("richer-worlds", "embedded", pl.col("right") & False, "end on the true tile"),
 ]
 
 
