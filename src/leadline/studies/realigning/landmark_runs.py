@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from leadline.audits.audit import audit
+from leadline.audits.chain import lock_law
 from leadline.core.arrays import Floats, Ints
 from leadline.frames.landmarks import Landmarks
 from leadline.frames.shifts import Offsets
 from leadline.studies.design import Row
 from leadline.studies.errors import mean_and_error
 from leadline.studies.realigning.columns import figures_of
+from leadline.worlds.deployment import deploy
 from leadline.worlds.making import make_world
 from leadline.worlds.rollout import rollout
 from leadline.worlds.world import World
@@ -30,9 +32,10 @@ def rates(rng: np.random.Generator, rate: float, distance: int, episodes: int) -
     anchor, shifts = _marked(place[None], rate), Offsets([0 * half, half], period=world.shape)
     horizon = math.ceil(_PATIENCE / (rate * share)) + HORIZON
     result = rollout(world, anchor, shifts=shifts, acting="lowest", episodes=episodes, horizon=horizon, rng=rng)
-    exact = audit(world, anchor, shifts=shifts, acting="lowest", episodes=2, horizon=horizon, rng=rng)
-    figures = figures_of(result, "lock_rate", "mean_lock_time")
-    return [{"separating_share": share, **figures, "exact": exact.mean_lock_time if exact.exact else None}]
+    # The audit's chain alone: a whole audit would spend seconds on the torus's symmetries.
+    law = lock_law(deploy(world, shifts, anchor, None, "planned", None, "lowest", horizon, 0.05))
+    exact = None if law is None else np.average(np.arange(horizon), weights=law)
+    return [{"separating_share": share, **figures_of(result, "lock_rate", "mean_lock_time"), "exact": exact}]
 
 
 def false_goals(rng: np.random.Generator, side: int, episodes: int) -> list[Row]:
@@ -48,7 +51,7 @@ def false_goals(rng: np.random.Generator, side: int, episodes: int) -> list[Row]
 
 
 def cures(rng: np.random.Generator, world: str, horizon: int, episodes: int) -> list[Row]:
-    """The four cells nearest to the goal are the landmarks."""
+    """The four cells nearest to the goal are the landmarks. The world must be small enough for the exact chain."""
     made = make_world(world)
     anchor = _marked(made.cells[np.abs(made.cells - np.array(made.goal)).sum(axis=1).argsort(kind="stable")[1:5]])
     exact = audit(made, anchor, acting="lowest", episodes=2, horizon=horizon, rng=rng)

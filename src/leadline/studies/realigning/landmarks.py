@@ -24,13 +24,13 @@ def jobs(quick: bool) -> list[Job]:
             *grid(false_goals, side=[6, 8], episodes=200),
             *grid(cures, world="maze:3x3", horizon=[200, 800], episodes=60),
             *grid(deadlocks, landmarks=8, layouts=4, episodes=50),
-            *grid(preludes, world="maze:4x4", landmarks=4, layout=0, longest=160, episodes=100),
+            *grid(preludes, world="maze:4x4", landmarks=4, layout=0, longest=160, episodes=60),
         ]
     layouts = list(range(8))
     return [
         *grid(rates, rate=[0.03, 0.06, 0.1], distance=[0, 1, 2, 3], episodes=400),
         *grid(false_goals, side=[6, 8, 12, 16], episodes=2000),
-        *grid(cures, world="maze:4x4", horizon=[50, 100, 200, 400, 800, 1600, 3200], episodes=500),
+        *grid(cures, world="maze:3x3", horizon=[50, 100, 200, 400, 800, 1600, 3200], episodes=500),
         *grid(deadlocks, landmarks=[4, 10, 20, 40, 80], layouts=12, episodes=300),
         *grid(preludes, world="maze:4x4", landmarks=[4, 20], layout=layouts, longest=320, episodes=200),
         *grid(preludes, world="torus:16x16", landmarks=4, layout=layouts, longest=320, episodes=100),

@@ -25,9 +25,9 @@ _SQUARE, _COVERED, _REGRET = "MSE of the offset, per axis", "share of regions th
 def jobs(quick: bool) -> list[Job]:
     if quick:
         return [
-            *grid(moves, size=32, readings=64, batch=0, episodes=8),
-            *grid(sizes, belief="grid", size=[6**2, 48**2], batch=0, episodes=8),
-            *grid(sizes, belief="particles", size=[32, 256], batch=0, episodes=8),
+            *grid(moves, size=32, readings=64, batch=0, episodes=5),
+            *grid(sizes, belief="grid", size=[6**2, 48**2], batch=0, episodes=4),
+            *grid(sizes, belief="particles", size=[32, 256], batch=0, episodes=4),
             *grid(priors, fastest=0.0, size=64, offline=200, batch=0, episodes=4),
         ]
     return [
@@ -92,17 +92,22 @@ def _sizes(rows: pl.DataFrame) -> Section:
     cells = table.filter(belief="grid").with_columns(step=_GRID_WIDTH / pl.col("size").sqrt())
     cloud, exact = table.filter(belief="particles"), exact_square(RATE)
     limit, best = exact + cells["step"] ** 2 / 12, float(rows["exact_regret"].to_numpy().mean())
+    more = {
+        "grid": [Series("exact + h²/12", cells["step"], limit, kind="bound")],
+        "particles": [
+            Series("squared gap to the exact estimate", cloud["size"], cloud["apart"], cloud["apart_se"]),
+            Series("that of N independent draws", cloud["size"], exact / cloud["size"], kind="predicted"),
+        ],
+    }
     errors, regrets = [], []
     for own, name, x, label in ((cells, "grid", "step", "grid step h"), (cloud, "particles", "size", "particles N")):
         at, flat = own[x], np.ones(len(own))
-        bound = Series("exact + h²/12", at, limit, kind="bound")
-        apart = Series("squared gap to the exact estimate", at, own["apart"], own["apart_se"])
         error = [Series(name, at, own["square"], own["square_se"]), Series("exact", at, exact * flat, kind="predicted")]
-        errors.append(Panel(f"Error, {name}", label, _SQUARE, [*error, bound if name == "grid" else apart], "xy"))
+        errors.append(Panel(f"Error, {name}", label, _SQUARE, error + more[name], "xy"))
         regret = [
             Series(name, at, own["regret"], own["regret_se"]),
             Series("exact", at, best * flat, kind="predicted"),
-            Series("mean residual offset", at, own["residual"], kind="bound"),
+            Series("bound: the mean residual offset", at, own["residual"], kind="bound"),
         ]
         regrets.append(Panel(f"Regret, {name}", label, _REGRET, regret, "xy"))
     power, power_se = slope(cloud["size"], cloud["apart"], cloud["apart_se"])
@@ -117,7 +122,8 @@ def _sizes(rows: pl.DataFrame) -> Section:
         ),
         claim(
             "The squared gap between the particles' estimate and the exact one falls at least as fast as 1/N.",
-            f"For N from {span(cloud['size'], ',d')}, it goes as N to the power {power:.2f} ± {power_se:.2f}.",
+            f"For N from {span(cloud['size'], ',d')}, it goes as N to the power {power:.2f} ± {power_se:.2f}. It is "
+            f"{span(cloud['apart'] * cloud['size'] / exact, '.1f')} times that of N independent draws.",
             power <= -1 + TOLERANCE * power_se,
         ),
         claim(

@@ -36,7 +36,7 @@ def jobs(quick: bool) -> list[Job]:
             *grid(gains, fixes=16, batch=0, episodes=6),
             *grid(slips, world="torus:4x4", slip=[0.0, 0.4], episodes=200),
             *grid(asymmetries, asymmetry=[0.0, 0.08, 0.12], horizon=400, episodes=40),
-            *grid(embedded, offline=[0, 4000], batch=0, episodes=6),
+            *grid(embedded, offline=[0, 4000], batch=0, episodes=4),
         ]
     return [
         *grid(flips, commands=["sensor", "world"], axes=[1, 2, 3, 4], episodes=2000),
@@ -197,7 +197,7 @@ def _embedded(rows: pl.DataFrame) -> Section:
         claim(
             "Elimination is never contradicted in the exact maze, but is in a learned embedding.",
             f"It is in {exact['contradicted'][0]:.0%} of the episodes there, and in "
-            f"{span(rough['contradicted'], '.0%')} when {span(rough['misplaced'], '.0%')} of the cells are misplaced.",
+            f"{span(rough['contradicted'], '.0%')} when {span(rough['misplaced'], '.1%')} of the cells are misplaced.",
             exact["contradicted"][0] == 0 and (rough["contradicted"] > 0).any(),
         ),
         claim(
