@@ -91,11 +91,13 @@ def _rates(table: pl.DataFrame, goals: pl.DataFrame) -> Section:
     ]
     caption = (
         f"Left and middle: two shifts on a slippery torus, with one landmark {span(table['distance'], 'd')} cells from "
-        "the goal. Right: every shift of a torus. The rule is to act on the lowest shift left."
+        "the goal; q is the share of time in cells that tell them apart. Right: every shift of a torus. The rule is "
+        "to act on the lowest shift left."
     )
     claims = [
         claim(
-            f"The lock time follows the informative rate: it is 1/(pq) within a factor of {_FACTOR:g}.",
+            f"The lock time follows the informative rate: it is 1/(pq) within a factor of {_FACTOR:g}, q being the "
+            "share of time in cells that tell the shifts apart.",
             f"It is {span(by_informative)} times 1/(pq), against {span(by_rate, '.0f')} times 1/p.",
             by_informative.is_between(1 / _FACTOR, _FACTOR).all(),
         ),
@@ -185,10 +187,10 @@ def _preludes(runs: pl.DataFrame) -> Section:
         length, regret, error = own["length"], own["regret"], own["regret_se"]
         curves = [
             Series("a prelude, then auto", length, regret, error),
-            Series("seek, plus all later steps of the episodes not yet locked", length, own["bound"], kind="bound"),
+            Series("bound: seek, plus (H − L) · P(not locked by L)", length, own["bound"], kind="bound"),
             Series("seek", length, own["seek"], kind="predicted"),
         ]
-        panels.append(Panel(label, "length of the prelude, steps", "regret", curves, "y"))
+        panels.append(Panel(label, "length of the prelude L, steps", "regret", curves, "y"))
         falls.append(f"{regret[0]:.0f} to {regret[-1]:.0f} ({label})")
         gains.append(excess(regret[0], regret[-1], np.hypot(error[0], error[-1])))
     claims = [
