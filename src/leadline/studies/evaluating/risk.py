@@ -7,7 +7,7 @@ logs.
 """
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,7 @@ from leadline.studies.evaluating.trials import FAST, SLOW, Trials, sized
 
 TITLE = "The minimax risk"
 _ESTIMATORS: dict[str, Row] = {"calibrated": {}, "depth 0": {"depth": 0}, "ignores C": {"occupancy": None}}
+_PARTS: dict[str, Literal["x", "xy"]] = {"bias": "x", "variance": "xy"}
 _RIVALS = ("calibrated", "depth 0")
 
 
@@ -163,16 +164,14 @@ def _change(table: pl.DataFrame) -> Section:
 def _beside(table: pl.DataFrame, tables: Tables) -> Section:
     exact = tables["overtaking"]
     overtakes = exact["rows"][int(np.flatnonzero(exact["calibrated"] >= exact["depth 0"])[-1]) + 1]
-    parts = table.with_columns(pl.col("bias", "bias_exact").abs())
     risk = [Series(name, exact["rows"], exact[name], kind="predicted") for name in _RIVALS]
     panels = [
         Panel("Worst MSE", "rows, T", "MSE", [*curves(table, "estimator", "rows", "mse"), *risk], "xy"),
         *(
-            Panel(title, "rows, T", label, curves(parts, "estimator", "rows", part, predicted=f"{part}_exact"), "xy")
-            for part, title, label in (
-                ("bias", "Its bias", "size of the bias"),
-                ("variance", "Its variance", "variance"),
+            Panel(
+                f"Its {part}", "rows, T", part, curves(table, "estimator", "rows", part, predicted=f"{part}_exact"), log
             )
+            for part, log in _PARTS.items()
         ),
     ]
     ours, shallow = (table.filter(estimator=name) for name in _RIVALS)
