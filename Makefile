@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv-peers
+PYTHONS ?= python3.11 python3.13
 
-.PHONY: demo test check install bench bench-windows bench-frames bench-align bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan bench-no-anchors bench-large bench-outside lock
+.PHONY: demo test check install dist check-install surface bench bench-windows bench-frames bench-align bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan bench-no-anchors bench-large bench-outside lock
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -19,6 +20,16 @@ check: $(READY)
 	$(BIN)/lint-imports --no-cache
 
 install: $(READY)
+
+dist: $(READY)
+	$(BIN)/uv build --quiet --clear
+	$(BIN)/python scripts/check_dist.py
+
+check-install: dist
+	$(BIN)/python scripts/check_install.py $(PYTHONS)
+
+surface: $(READY)
+	$(BIN)/python tests/surface.py
 
 bench: bench-frames bench-align bench-audit bench-latent bench-windows
 
