@@ -7,12 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from leadline.core import limits
 from leadline.core.errors import InputError
 
 
 def read_bytes(path: Path) -> bytes:
     """The file's content."""
     try:
+        if (size := path.stat().st_size) > limits.WHOLE_FILE_BYTES:
+            cause = f"{path} has {size:,} bytes; the limit is {limits.WHOLE_FILE_BYTES:,}."
+            raise InputError(cause, "Check that it is the file that you meant.")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path, and name a file.") from error

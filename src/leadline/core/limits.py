@@ -1,4 +1,7 @@
-"""Sizes past which leadline refuses, because the input is more likely a mistake than a need."""
+"""Sizes past which leadline refuses, because the input is more likely a mistake than a need.
+
+docs/limits.md says what each one counts.
+"""
 
 DEPTH = 10_000
 TARGETS = 32
@@ -10,6 +13,7 @@ ACTIONS = 1_000_000
 MODEL_STATES = 2_000
 MODEL_CELLS = 32_000_000
 POMDP_BYTES = 100_000_000
+WHOLE_FILE_BYTES = 1 << 30
 SIMULATED_ROWS = 500_000_000
 RECORDED_ROWS = 50_000_000
 PLANNED_ROWS = 10**18
