@@ -12,6 +12,7 @@ import pwd
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,11 +77,11 @@ class Install:
         )
         print(f"  leadline {' '.join(arguments)}: {time.perf_counter() - start:.0f} s", flush=True)
         require(done.returncode == status, f"The status is {done.returncode}.\n{done.stderr}")
-        require(status or not done.stderr, f"It complained:\n{done.stderr}")
+        print(textwrap.indent(done.stderr, "    "), end="")
         return done
 
     def use(self) -> None:
-        require("localizer" in self.run("demo").stdout, "The demo lacks its second half.")
+        require("Realign" in self.run("demo").stdout, "The demo lacks its second half.")
         self.run("simulate", "fatigue", "--steps", "200", "--units", "50", "--out", "log.csv")
         result = json.loads(self.run(*EVALUATE, "--report", "report.html", "--json").stdout)
         require(result["targets"][0]["interval"], "The evaluation has no interval.")

@@ -44,7 +44,7 @@ def test_lock_probability_agrees_with_rollouts(tmp_path, world, anchor, options,
 def test_exact_figures_equal_their_closed_forms():
     audit = ll.audit("torus:8x8x4", ll.Coordinate(rate=0.1), horizon=2000)
     assert audit.mean_lock_time == pytest.approx(3 * (1 + 1 / 2 + 1 / 3) / 0.1 - 1)
-    assert abs(audit.anchors_needed - 5.5) < 4 * audit.se["anchors_needed"]
+    assert abs(audit.mean_anchors_to_lock - 5.5) < 4 * audit.se["mean_anchors_to_lock"]
     assert abs(audit.informative_rate - 3 / 55) < 4 * audit.se["informative_rate"]
     assert ll.audit("maze:2x2", ll.Probe(rate=0.1), horizon=7).lock_probability == pytest.approx(1 - 0.9**7)
 
@@ -80,10 +80,10 @@ def test_the_budgets_noise_is_near_the_most_that_will_do():
         assert (localizer.lock_rate - localizer.false_lock_rate > 0.945) == enough
 
 
-@pytest.mark.parametrize("by", ["regret", "eliminations"])
-def test_placed_landmarks_beat_random_ones(tmp_path, by):
+@pytest.mark.parametrize("method", ["regret", "eliminations"])
+def test_placed_landmarks_beat_random_ones(tmp_path, method):
     options = {"rate": 0.3, "acting": "lowest", "horizon": 100}
-    placed = ll.place("maze:2x2", 2, by=by, **options)
+    placed = ll.place("maze:2x2", 2, method=method, **options)
     placed.save(tmp_path / "marks.csv")
     fresh = ll.rollout("maze:2x2", f"landmarks:{tmp_path / 'marks.csv'}", **options, rng=5).controllers["localizer"]
     assert fresh.regret < placed.regret_at_random / 3
@@ -92,7 +92,7 @@ def test_placed_landmarks_beat_random_ones(tmp_path, by):
 
 def test_placing_keeps_what_is_there_and_stays_among_the_allowed_cells():
     there, among = ll.Landmarks([[0, 0]], ["L1"], rate=0.5), [[0, 0], [1, 3], [3, 3]]
-    sites = ll.place("torus:4x4", 2, anchor=there, among=among, by="eliminations", horizon=30).sites
+    sites = ll.place("torus:4x4", 2, anchor=there, among=among, method="eliminations", horizon=30).sites
     assert sorted(sites.select("x", "y").rows()) == [(0, 0), (1, 3), (3, 3)]
     assert sites["label"].to_list() == ["L1", "L2", "L3"]
     with pytest.raises(ll.InputError, match="2 free sites"):

@@ -8,7 +8,14 @@ from pages import page_of, text_of
 import leadline as ll
 from leadline.gym import Shift, audit
 
-CLOSED_LOOP = ("lock_probability", "mean_lock_time", "false_lock_rate", "anchors_needed", "informative_rate", "regret")
+CLOSED_LOOP = (
+    "lock_probability",
+    "mean_lock_time",
+    "false_lock_rate",
+    "mean_anchors_to_lock",
+    "informative_rate",
+    "regret",
+)
 MIRROR = ll.Maps.linear([[[1]], [[-1]]], commands="world")
 
 
@@ -102,7 +109,7 @@ def test_continuous_shifts_have_only_the_closed_loop(tmp_path):
     result = point_audit(ll.ContinuousOffsets([-2], [2]), ll.Probe(0.01, rate=0.25))
     assert (result.shifts, result.ambiguity, result.ambiguity_under_policy, result.deadlock_share) == (None,) * 4
     assert result.mean_lock_time == pytest.approx(1 / 0.25 - 1, abs=3 * result.se["mean_lock_time"])
-    assert (result.anchors_needed, result.false_lock_rate) == (1, 0)
+    assert (result.mean_anchors_to_lock, result.false_lock_rate) == (1, 0)
     assert result.regret > 0
     json.dumps(result.to_dict(), allow_nan=False)
     assert result.verdict in text_of(page_of(result, tmp_path))

@@ -135,7 +135,7 @@ def _figures(records: Floats) -> dict[str, Any]:
         "lock_probability": share_of(~np.isnan(time)),
         "mean_lock_time": mean_of(time),
         "false_lock_rate": share_of(false > 0),
-        "anchors_needed": mean_of(readings),
+        "mean_anchors_to_lock": mean_of(readings),
         "regret": mean_of(oracle - earned),
         "oracle_return": mean_of(oracle),
     }

@@ -32,7 +32,7 @@ _SIMULATED = {
     "lock_probability": "lock_rate",
     "mean_lock_time": "mean_lock_time",
     "false_lock_rate": "false_lock_rate",
-    "anchors_needed": "mean_anchors_to_lock",
+    "mean_anchors_to_lock": "mean_anchors_to_lock",
     "informative_rate": "informative_rate",
     "regret": "regret",
 }

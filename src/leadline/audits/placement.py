@@ -49,7 +49,7 @@ class Placement:
     """
 
     world: str
-    by: str
+    method: str
     acting: str
     added: int
     sites: pl.DataFrame
@@ -72,7 +72,7 @@ class Placement:
         """What `leadline place --json` prints."""
         names = (
             "world",
-            "by",
+            "method",
             "acting",
             "added",
             "regret",
@@ -104,7 +104,7 @@ def place(
     rate: float | None = None,
     anchor: Landmarks | str | None = None,
     among: str | os.PathLike[str] | ArrayLike | None = None,
-    by: Literal["regret", "eliminations"] = "regret",
+    method: Literal["regret", "eliminations"] = "regret",
     shifts: Shifts | None = None,
     policy: BasePolicy = "planned",
     evidence: str | Sequence[str] | None = None,
@@ -122,11 +122,11 @@ def place(
         rate: The chance of looking for a landmark at each step.
         anchor: Landmarks that are there already, and stay.
         among: The allowed sites: a file with their coordinates, or rows of `world.cells`. By default all cells.
-        by: `"regret"` races the sites in simulated episodes. `"eliminations"` is quicker: it counts the wrong shifts
-            that a site is expected to rule out while the policy follows them.
+        method: `"regret"` races the sites in simulated episodes. `"eliminations"` is quicker: it counts the wrong
+            shifts that a site is expected to rule out while the policy follows them.
     """
-    if by not in ("regret", "eliminations"):
-        raise InputError(f"--by cannot be {by!r}.", "Give regret or eliminations.")
+    if method not in ("regret", "eliminations"):
+        raise InputError(f"--method cannot be {method!r}.", "Give regret or eliminations.")
     world, family = world_and_shifts(world, shifts)
     anchor = None if isinstance(anchor, str) and anchor.strip() in ("none", "landmarks") else anchor
     base = deploy(world, family, anchor, rate, policy, evidence, acting, horizon, delta)
@@ -139,7 +139,7 @@ def place(
         for _ in range(count):
             free = np.setdiff1d(allowed, chosen)
             ranked = free[np.argsort(-scores.gains(free), kind="stable")]
-            chosen.append(int(ranked[0]) if by == "eliminations" else _race(layouts, chosen, ranked, random))
+            chosen.append(int(ranked[0]) if method == "eliminations" else _race(layouts, chosen, ranked, random))
             scores.add(chosen[-1])
             done(1)
     after, before = _measured(layouts.deployed(chosen), _FRESH, random), _measured(base, _FRESH, random)
@@ -158,7 +158,7 @@ def place(
     )
     return Placement(
         world.name,
-        by,
+        method,
         acting,
         count,
         layouts.table(chosen),

@@ -112,7 +112,7 @@ class Audit:
             for good. `deadlocks` has examples.
         lock_probability: The chance of a lock within the horizon, under the acting rule. `exact` says whether it and
             `mean_lock_time` were computed, not simulated.
-        anchors_needed: The mean number of readings up to a lock.
+        mean_anchors_to_lock: The mean number of readings up to a lock.
         informative_rate: The share of the steps up to a lock whose evidence changes the odds between shifts.
         regret: The return lost against the same policy with the true state, which earns `oracle_return`.
         se: The Monte Carlo error of each simulated figure, from `episodes` episodes.
@@ -140,7 +140,7 @@ class Audit:
     mean_lock_time: float | None
     exact: bool
     false_lock_rate: float
-    anchors_needed: float | None
+    mean_anchors_to_lock: float | None
     informative_rate: float | None
     regret: float
     oracle_return: float

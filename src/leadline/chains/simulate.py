@@ -35,9 +35,9 @@ def simulate(
         model: A built-in name such as `"fatigue"`, a `.pomdp` or JSON file, or a dict of the JSON fields.
         steps: Rows for each unit.
         units: The number of independent units.
-        behavior: The logging policy, on the column `state`. By default the model's own.
+        behavior: The policy that makes the log, on the column `state`. By default the model's own.
         treatment: Which of two actions `treat:` and `rule:` speak of, if they are not 0 and 1.
-        rng: A seed or generator.
+        rng: A seed or generator. By default each call draws a new log.
     """
     return draw_log(model, steps, units, behavior, treatment, rng)[0]
 

@@ -24,7 +24,7 @@ def audit(
 
     Args:
         lock_within: Also find the rate, and the noise, that lock within so many steps except with chance --delta.
-        episodes: How many to simulate, for the figures that cannot be computed.
+        episodes: The number of episodes to simulate, for the figures that cannot be computed.
         seed: The same seed gives the same episodes.
         report: An .html file to write: one self-contained page with the verdict and the map.
     """

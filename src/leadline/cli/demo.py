@@ -7,7 +7,7 @@ def demo(*, seed: int = 0, json: JsonFlag = False) -> None:
     """See a trial's usual analysis get the sign wrong, and a policy survive a shifted frame.
 
     Args:
-        seed: Another seed gives other draws.
+        seed: The same seed gives the same draws.
     """
     from leadline.report.demo import demo_object, demo_text
     from leadline.studies.demo import fatigue_trial, shifted_torus

@@ -48,7 +48,7 @@ def evaluate(
     - `taken:P`: P is the probability of the action that was logged, as a number or a column
     - `rule:CONDITION`: action 1 where it holds, as in `"rule:stress > 3 and place == home"`
     - `table:FILE`: rows of state columns, action and probability
-    - `behavior`: as a target, the logging policy itself
+    - `behavior`: as a target, the behavior policy itself
 
     Args:
         log: CSV or Parquet files, with one row for each decision.

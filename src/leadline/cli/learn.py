@@ -22,6 +22,8 @@ def learn(
 ) -> None:
     """Learn a policy with a high long-run value, and value it on rows that did not choose it.
 
+    Example: `leadline learn trial.csv --behavior treat:0.5 --state place --out policy.csv`
+
     The policy looks at the --state columns.
 
     Args:
@@ -29,7 +31,7 @@ def learn(
         behavior: The policy that made the log, such as treat:0.5.
         out: The .csv or .parquet file for the policy, which evaluate reads as table:FILE.
         level: The confidence level.
-        seed: The seed for the choice of held-out units.
+        seed: The same seed gives the same held-out units.
     """
     from leadline.logs.policies import policy_files
     from leadline.report.learning import learned_text

@@ -17,7 +17,7 @@ def place(
     out: Path,
     anchor: str = "none",
     among: Path | None = None,
-    by: Literal["regret", "eliminations"] = "regret",
+    method: Literal["regret", "eliminations"] = "regret",
     seed: int = 0,
     json: JsonFlag = False,
 ) -> None:
@@ -30,7 +30,7 @@ def place(
         out: The .csv file to write.
         anchor: landmarks:FILE, for those that are there already. They are written out too.
         among: A file with the columns x and y of the allowed sites. By default all cells are.
-        by: regret races the sites in simulated episodes; eliminations is a quicker score.
+        method: regret races the sites in simulated episodes; eliminations is a quicker score.
         seed: The same seed gives the same sites.
     """
     from leadline.audits.placement import check_landmark_path
@@ -40,7 +40,7 @@ def place(
     check_landmark_path(out, [*world.files, *named_files(anchor, deployment.policy), *([among] if among else [])])
     options = deployment.options()
     result = ll.place(
-        world, count, anchor=anchor, among=among, by=by, **options, rng=seed, progress=sys.stderr.isatty()
+        world, count, anchor=anchor, among=among, method=method, **options, rng=seed, progress=sys.stderr.isatty()
     )
     result.save(out)
     if json:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from leadline.cli.model import BehaviorFlag, ModelArgument, TreatmentFlag
 from leadline.cli.output import JsonFlag, print_json, print_text, working
 from leadline.core.files import refuse_overwrite
 from leadline.core.schema import json_object
@@ -10,27 +11,25 @@ from leadline.report.text import findings_text, safe
 
 
 def simulate(
-    model: str,
+    model: ModelArgument,
     /,
     *,
     steps: int,
     out: Path,
     units: int = 1,
-    behavior: str | None = None,
-    treatment: str | None = None,
+    behavior: BehaviorFlag = None,
+    treatment: TreatmentFlag = None,
     seed: int = 0,
     json: JsonFlag = False,
 ) -> None:
     """Draw a randomized log from a model whose truth is known.
 
+    Example: `leadline simulate fatigue --steps 1000 --units 100 --out log.csv`
+
     Args:
-        model: fatigue, marketplace, random-a, random-b, random-c, depth-sign, two-types, glucose, or a .pomdp or
-            JSON file.
         steps: Rows for each unit.
         out: The .csv or .parquet file to write.
         units: The number of independent units.
-        behavior: The logging policy, such as treat:0.3. By default the model's own, or uniform for a .pomdp file.
-        treatment: Which of two actions treat: and rule: speak of, if they are not 0 and 1.
         seed: The same seed gives the same log.
     """
     from leadline.chains.simulate import draw_log

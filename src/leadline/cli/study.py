@@ -20,6 +20,8 @@ def study(
 ) -> None:
     """Measure what the theory predicts, and say of each claim whether it held.
 
+    Example: `leadline study depth --quick --out studies`
+
     Args:
         names: all, or any of depth, risk, lower-bound, unknown-occupancy, coverage, structure, impossibility, locking,
             noise, tails, landmarks, particles and richer-worlds.
@@ -27,7 +29,7 @@ def study(
         quick: Use few draws and small sizes. That shows that a study runs, and settles little.
         workers: The number of processes. By default one for each core. It does not change the numbers.
         cluster: The address of a Dask scheduler, whose workers take the place of those processes.
-        seed: Another seed gives other draws.
+        seed: The same seed gives the same draws.
     """
     result = ll.study(
         names, out=out, quick=quick, seed=seed, workers=workers, cluster=cluster, progress=sys.stderr.isatty()

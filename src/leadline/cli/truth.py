@@ -1,30 +1,29 @@
 """`leadline truth`."""
 
 import leadline as ll
+from leadline.cli.model import BehaviorFlag, ModelArgument, TreatmentFlag
 from leadline.cli.output import JsonFlag, print_json, print_text, working
 
 
 def truth(
-    model: str,
+    model: ModelArgument,
     /,
     *,
-    behavior: str | None = None,
+    behavior: BehaviorFlag = None,
     target: str | None = None,
-    treatment: str | None = None,
+    treatment: TreatmentFlag = None,
     depth: int = 8,
     seed: int = 0,
     json: JsonFlag = False,
 ) -> None:
     """Show a policy's true long-run value in a model, and the model's constants.
 
+    Example: `leadline truth fatigue --target always:0`
+
     Args:
-        model: fatigue, marketplace, random-a, random-b, random-c, depth-sign, two-types, glucose, or a .pomdp or
-            JSON file.
-        behavior: The logging policy. By default the model's own, or uniform for a .pomdp file.
-        target: The policy to value, such as always:0 or "rule:state == 1". By default the model's own.
-        treatment: Which of two actions treat: and rule: speak of, if they are not 0 and 1.
+        target: The policy to evaluate, such as always:0 or "rule:state == 1". By default the model's own.
         depth: The deepest window whose mean is shown.
-        seed: The seed. Only glucose draws.
+        seed: The same seed gives the same value. Only glucose draws.
     """
     from leadline.report.truth import truth_text
 

@@ -154,7 +154,7 @@ def _figures(records: list[dict[str, float]], oracle: list[float], tries: list[D
         "lock_probability": share_of(~np.isnan(own["lock_time"])),
         "mean_lock_time": mean_of(own["lock_time"]),
         "false_lock_rate": share_of(own["false_lock"] > 0),
-        "anchors_needed": mean_of(own["anchors_to_lock"]),
+        "mean_anchors_to_lock": mean_of(own["anchors_to_lock"]),
         "informative_rate": ratio_of(own["informed_steps"], own["searching_steps"]),
         "regret": mean_of(oracle - own["return"]),
         "oracle_return": mean_of(np.array(oracle)),

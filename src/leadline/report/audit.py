@@ -55,7 +55,7 @@ def figure_cells(audit: Audit) -> list[list[str]]:
         [f"locks within {counted(audit.horizon, 'step')}", figure("lock_probability", 100, "%")],
         ["locks on a wrong shift", figure("false_lock_rate", 100, "%")],
         ["steps to a lock, where there is one", figure("mean_lock_time")],
-        ["anchors to a lock", figure("anchors_needed")],
+        ["anchors to a lock", figure("mean_anchors_to_lock")],
         ["steps that bring information", figure("informative_rate", 100, "%")],
         [f"regret, of a return of {audit.oracle_return:.4g}", figure("regret")],
     ]

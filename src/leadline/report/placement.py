@@ -17,7 +17,7 @@ def placement_text(result: Placement) -> str:
         ["without them", figure("regret_before")],
     ]
     return sections(
-        paragraph(f"{counted(result.added, 'landmark')} for {result.world}, chosen one by one by {result.by}"),
+        paragraph(f"{counted(result.added, 'landmark')} for {result.world}, chosen one by one by {result.method}"),
         table(sites, "r" * (len(sites[0]) - 1) + "l"),
         table(regrets, "lr"),
         paragraph(

@@ -110,7 +110,7 @@ def rollout(
     radius: float = 0.0,
     log: bool | str | os.PathLike[str] = False,
     explore: float | None = None,
-    rng: Seed = None,
+    rng: Seed = 0,
     progress: bool = False,
 ) -> Rollout:
     """Measure how a frozen policy fares under a shifted frame, with and without the localizer.
