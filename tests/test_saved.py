@@ -1,0 +1,57 @@
+"""What an earlier release saved keeps opening, and means the same. The files in saved/ are never rewritten."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import leadline as ll
+
+SAVED = Path(__file__).with_name("saved")
+SHIFT = np.array([1.0, -1.0])
+LATTICE, BOX = ll.Offsets(np.indices((3, 3)).reshape(2, -1).T - 1), ll.ContinuousOffsets([-2, -2], [2, 2])
+FIX = ll.Projection(np.eye(2), noise=0.3)
+LOCALIZERS = {
+    "elimination": lambda: ll.Localizer(LATTICE, ll.Projection(np.eye(2))),
+    "weights": lambda: ll.Localizer(LATTICE, FIX),
+    "gaussian": lambda: ll.Localizer(BOX, FIX),
+    "grid": lambda: ll.Localizer(BOX, FIX, belief="grid", size=144),
+    "particles": lambda: ll.Localizer(BOX, FIX, belief="particles", size=32),
+    "kalman": lambda: ll.Localizer(ll.Rigid(2), FIX),
+    "alternatives": lambda: ll.Alternatives({"few": ll.Localizer(LATTICE, FIX), "any": ll.Localizer(BOX, FIX)}),
+}
+
+
+@pytest.mark.parametrize("kind", LOCALIZERS)
+def test_a_localizer_still_knows_its_shift_and_goes_on(kind):
+    """Each one was saved after six true fixes under SHIFT."""
+    localizer = LOCALIZERS[kind]()
+    localizer.restore(SAVED / f"localizer-1-{kind}.json")
+    np.testing.assert_allclose(localizer.step(SHIFT), [0, 0], atol=0.2)
+    np.testing.assert_allclose(localizer.step(SHIFT + 2, [2, 2]), [2, 2], atol=0.2)
+    assert localizer.outliers == 0
+
+
+def test_an_aliased_localizer_still_knows_its_state():
+    """It was saved in cell 2 of 4, under the offset 1."""
+    localizer = ll.AliasedLocalizer(ll.make_world("torus:4"), lambda states: states - states % 2, ll.Coordinate())
+    localizer.restore(SAVED / "localizer-1-aliased.json")
+    assert (localizer.step([3], action=1).tolist(), localizer.estimate.tolist()) == ([3], [1])
+
+
+def test_a_prior_still_finds_a_shift():
+    """It was learned from walks between −1 and 1."""
+    localizer = ll.Localizer(ll.Offsets([0, 1, 2]), evidence=ll.Prior.load(SAVED / "prior-1.json"))
+    for state in np.linspace(-1, 1, 21):
+        localizer.step([state + 1], action=[0.1])
+    assert localizer.estimate.tolist() == [1]
+
+
+@pytest.mark.parametrize("name", ["policy.csv", "policy.parquet"])
+def test_a_policy_table_is_the_same_policy(name):
+    """`learn` wrote these."""
+    assert ll.truth("fatigue", f"table:{SAVED / name}").value == ll.truth("fatigue", "rule:state == 1").value
+
+
+def test_a_model_has_the_same_value():
+    assert ll.truth(SAVED / "model.json").value == pytest.approx(0.24)
