@@ -369,3 +369,10 @@ def test_mutated_files_give_a_world_or_an_input_error(folder, original, edits):
     except InputError:
         return
     assert world.open_cells.any() if isinstance(world, FloorPlan) else np.allclose(world.dynamics.chances.sum(2), 1)
+
+
+def test_yaml_tags_build_nothing(folder):
+    made = folder / "made"
+    with pytest.raises(InputError, match="resolution"):
+        ros(folder, shades([255, 255]), resolution=f"!!python/object/apply:os.mkdir ['{made}']")
+    assert not made.exists()
