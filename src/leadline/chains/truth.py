@@ -59,8 +59,8 @@ def truth(
     Args:
         model: A built-in name such as `"fatigue"`, a `.pomdp` or JSON file, or a dict of the JSON fields.
         target: The policy to value, on the column `state`. By default the model's own.
-        behavior: The logging policy. The value depends on it only if the target has several closed classes. By
-            default the model's own, which is `uniform` for a `.pomdp` file.
+        behavior: The policy that makes the log. The value depends on it only if the target has several closed classes.
+            By default the model's own, which is `uniform` for a `.pomdp` file.
         treatment: Which of two actions `treat:` and `rule:` speak of, if they are not 0 and 1.
         depth: The deepest entry of `mean_by_depth`.
         rng: A seed or generator. Only `"glucose"` draws.

@@ -29,7 +29,7 @@ class DeploymentFlags:
     """A world, and how the policy is run in it.
 
     Args:
-        world: torus:16x16, in any number of dimensions; maze:4x4, in tiles; a MovingAI .map, ROS .yaml or text grid; a
+        world: torus:16x16, in up to 12 dimensions; maze:4x4, in tiles; a MovingAI .map, ROS .yaml or text grid; a
             table of transitions; or gym:ID, for a Gymnasium environment with a transition table.
         goal: The goal's column and row, from 0 at the top left; in metres on a ROS map.
         start: Where every episode starts. By default anywhere.
