@@ -46,7 +46,7 @@ def main() -> None:
         "Probes and coordinates, auto over lowest": (worst("auto", "probe", "coordinate"), 1.15),
     }
     for by in ("regret", "eliminations"):
-        placed = regret(world, [ll.place(world, 4, rate=0.3, acting="lowest", by=by).anchor] * LAYOUTS, "lowest")
+        placed = regret(world, [ll.place(world, 4, rate=0.3, acting="lowest", method=by).anchor] * LAYOUTS, "lowest")
         ratio = placed / regrets["maze:4x4", "4 landmarks"]["lowest"]
         ratios[f"4 landmarks placed by {by} (regret {placed:.1f}) over random ones"] = ratio, 0.2
     for name, (ratio, target) in ratios.items():

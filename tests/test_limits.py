@@ -38,6 +38,11 @@ def adjusted(terms):
     )
 
 
+def wide_policy(_):
+    Path("policy.csv").write_text("state,action,probability\n" + "".join(f"{at},{at},1\n" for at in range(10_001)))
+    return run(trial(), "table:policy.csv")
+
+
 def long_yaml(size):
     Path("map.yaml").write_text("image: map.png\n".ljust(size, "#"))
     return ll.make_world("map.yaml")
@@ -61,6 +66,7 @@ def vast_file(size):
         ("TARGETS", lambda size: run(trial(), [f"treat:{index}/99" for index in range(size)])),
         ("GROUPS", lambda size: run(trial(steps=size), by="time")),
         ("ACTIONS", many_actions),
+        ("POLICY_CELLS", wide_policy),
         ("ADJUSTED_TERMS", adjusted),
         ("RULE_NESTING", lambda size: run(trial(), f"rule:{'(' * size}state > 0{')' * size}")),
         ("PLANNED_ROWS", lambda size: ll.plan(rows=size, mixing_time=2, action_overlap=2)),

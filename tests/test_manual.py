@@ -13,7 +13,6 @@ from leadline.cli import app
 
 PAGES = {page: page.read_text(encoding="utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 REFERENCE = PAGES[ROOT / "docs/reference.md"]
-UNWRITTEN = ("studies.md", "files.md", "measurements.md#large-logs")
 
 
 def blocks(text, language=r"\w*"):
@@ -81,7 +80,7 @@ def test_links_lead_somewhere():
             name, _, anchor = link.partition("#")
             target = (page.parent / name).resolve() if name else page
             whole = target.exists() and (not anchor or anchor in anchors(target))
-            if not whole and not link.endswith(UNWRITTEN):
+            if not whole:
                 broken.append(f"{page.name}: {link}")
     assert not broken
 

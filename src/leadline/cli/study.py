@@ -32,7 +32,7 @@ def study(
         seed: The same seed gives the same draws.
     """
     result = ll.study(
-        names, out=out, quick=quick, seed=seed, workers=workers, cluster=cluster, progress=sys.stderr.isatty()
+        names, out=out, quick=quick, rng=seed, workers=workers, cluster=cluster, progress=sys.stderr.isatty()
     )
     if json:
         print_json(result.to_dict())

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from leadline.core import limits
 from leadline.core.arrays import Bools, Floats, Ints, first_true
@@ -13,7 +14,7 @@ from leadline.logs.law import Law, Setting
 from leadline.logs.layout import Gap, Layout, arrange
 from leadline.logs.policies import Policy, law_of, policy_files
 from leadline.logs.policy_table import read_policy_table
-from leadline.tables.labels import count_codes, find_label, flags, label, label_order, labels
+from leadline.tables.labels import Labels, count_codes, find_label, flags, label, label_order, labels
 from leadline.tables.numbers import numbers
 from leadline.tables.table import Table
 
@@ -81,7 +82,7 @@ def contents_from(table: Table, roles: Roles) -> Contents:
 def actions_of(table: Table, roles: Roles) -> tuple[Setting, Ints, dict[str, int]]:
     """The setting, each row's action, and how often each action was logged in unavailable rows."""
     name, available = roles.action, availability(table, roles)
-    coded = labels(table, name, truth=roles.yes_or_no)
+    coded = action_labels(table, roles, truth=roles.yes_or_no)
     codes, logged, idle = coded.codes, list(coded.names), {}
     missing = codes < 0
     if (row := first_true(missing if available is None else missing & available)) is not None:
@@ -105,6 +106,14 @@ def actions_of(table: Table, roles: Roles) -> tuple[Setting, Ints, dict[str, int
             raise InputError(cause, "It applies to a log of two actions, and names one of them.")
         setting = replace(setting, treatment=setting.code_of(treatment))
     return setting, codes, idle
+
+
+def action_labels(table: Table, roles: Roles, *, truth: bool) -> Labels:
+    """A continuous action is refused before each of its values is spelled out."""
+    column = table.column(roles.action)
+    if len(column) > limits.ACTIONS and (column.dtype.is_float() or column.dtype == pl.String):
+        check_action_count(column.n_unique() - 1, roles)
+    return labels(table, roles.action, truth=truth)
 
 
 def availability(table: Table, roles: Roles) -> Bools | None:

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leadline.core.workers import Workers
-from leadline.logs.contents import Roles, action_set, availability, check_action_count
+from leadline.logs.contents import Roles, action_labels, action_set, availability, check_action_count
 from leadline.logs.layout import unit_names
 from leadline.tables.labels import count_codes, labels
 from leadline.tables.shelf import Shelf
@@ -64,7 +64,7 @@ def indexed(shelf: Shelf, roles: Roles, part_rows: int, workers: Workers) -> tup
 
 def _glance(roles: Roles, shelf: Shelf) -> _Glance:
     table = shelf.table(list(dict.fromkeys(filter(None, (roles.unit, roles.action, roles.available)))))
-    coded, available = labels(table, roles.action), availability(table, roles)
+    coded, available = action_labels(table, roles, truth=False), availability(table, roles)
     counts = np.ones(len(coded.names)) if available is None else count_codes(coded.codes[available], len(coded.names))
     actions = dict(zip(coded.names, (counts > 0).tolist(), strict=True))
     if roles.unit is None:

@@ -82,7 +82,7 @@ def law_of(policy: Policy, setting: Setting) -> Law:
     if form == "rule":
         return _from_rule(argument, setting, policy)
     if form == "behavior":
-        raise InputError("'behavior' names the logging policy, so it cannot describe it.", _FORMS)
+        raise InputError("'behavior' is the policy that made the log, so it cannot describe it.", _FORMS)
     probability, columns = _number_or_column(argument, setting, policy)
     if form == "taken":
         return TakenLaw(probability, columns=columns)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leadline.core import limits
 from leadline.core.arrays import Floats, Ints, first_true
 from leadline.core.errors import InputError
 from leadline.core.words import quoted
@@ -28,6 +29,7 @@ class PolicyTable:
 
     def law(self, setting: Setting) -> FullLaw:
         """The table's probabilities for each row of the setting."""
+        _check_size(len(self.matrix), len(setting.actions), self.table)
         matrix, unknown = np.zeros((len(self.matrix), len(setting.actions))), []
         for action, column in zip(self.actions, self.matrix.T, strict=True):
             if (code := setting.code_of(action)) is not None:
@@ -78,6 +80,7 @@ def policy_from(table: Table) -> PolicyTable:
     if (at := first_true(np.diff(pairs[order]) == 0)) is not None:
         places = f"{table.where(int(order[at]))} and {table.where(int(order[at + 1]))}"
         raise InputError(f"{places} give the same state and action.", "Keep one of them.")
+    _check_size(count, len(actions.names), table)
     matrix = np.zeros((count, len(actions.names)))
     matrix[cells, actions.codes] = probability_column(table, probability)
     first_rows, totals = np.unique(cells, return_index=True)[1], matrix.sum(axis=1)
@@ -86,3 +89,11 @@ def policy_from(table: Table) -> PolicyTable:
         remedy = f"List every action that the state can get, so that they sum to 1. {_FORM}"
         raise table.error(int(first_rows[cell]), probability, cause, remedy)
     return PolicyTable(table, states, first_rows, actions.names, matrix / totals[:, None])
+
+
+def _check_size(states: int, actions: int, table: Table) -> None:
+    if states * actions > limits.POLICY_CELLS:
+        cause = (
+            f"{table.name} has {states:,} states for {actions:,} actions; the limit is {limits.POLICY_CELLS:,} pairs."
+        )
+        raise InputError(cause, "Put the target's probability of each logged action in a column, and use taken:COLUMN.")

@@ -4,13 +4,14 @@ import inspect
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from leadline.core import limits
-from leadline.core.checks import whole_number
+from leadline.core.checks import Seed, generator, whole_number
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 from leadline.core.progress import progress_bar
@@ -74,7 +75,7 @@ def study(
     *,
     out: str | os.PathLike[str],
     quick: bool = False,
-    seed: int = 0,
+    rng: Seed = 0,
     workers: int | None = None,
     cluster: object = None,
     progress: bool = False,
@@ -85,7 +86,7 @@ def study(
         names: A study's name, a list of names, or `"all"`.
         out: The folder for the tables, the figures and `index.html`. A run that was interrupted goes on from there.
         quick: Use few draws and small sizes. That shows that a study runs, and settles little.
-        seed: Another seed gives other draws.
+        rng: A seed or generator. A run goes on only under the same seed.
         workers: The number of processes. By default one for each core. It does not change the numbers.
         cluster: A Dask scheduler's address, or a client, whose workers take the place of those processes.
         progress: Show a progress bar on standard error.
@@ -93,7 +94,8 @@ def study(
     from leadline.report.studies import write_studies
 
     designs = {name: design_of(name) for name in chosen(names)}
-    seed = whole_number(seed, "--seed", 0)
+    random = generator(rng)
+    seed = int(rng) if isinstance(rng, Integral) else int(random.integers(2**32))
     workers = thread_count() if workers is None else whole_number(workers, "--workers", 1, limits.WORKERS)
     parts = _made(Path(out) / ".parts")
     jobs = {name: design.jobs(quick) for name, design in designs.items()}

@@ -91,4 +91,4 @@ def _mixed(values: NDArray[Any]) -> NDArray[Any]:
     """The finalizer of Steele, Lea and Flood's SplitMix64."""
     values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)
-    return values ^ values >> 31
+    return np.asarray(values ^ values >> 31)

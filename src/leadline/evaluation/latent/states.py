@@ -34,7 +34,7 @@ class NoModel(Exception):
 class Observed:
     """`rows` is the excerpt. Availability is part of the state, and an unavailable row has action 0.
 
-    `names[x]` gives each state column's value in state x, and `behavior[x, a]` the logging policy.
+    `names[x]` gives each state column's value in state x, and `behavior[x, a]` the behavior policy.
     """
 
     rows: pl.DataFrame

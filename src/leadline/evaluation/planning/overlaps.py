@@ -60,7 +60,9 @@ def design_of(targets: Mapping[str, Policy], behavior: Policy | None, declared: 
 def _treat(behavior: Policy) -> float | None:
     """The behavior policy's probability of action 1, if that is one number and leaves both actions possible."""
     if form_of(behavior) == "behavior":
-        raise InputError("'behavior' names the logging policy, so it cannot describe it.", "Give treat:P or uniform.")
+        raise InputError(
+            "'behavior' is the policy that makes the log, so it cannot describe it.", "Give treat:P or uniform."
+        )
     pair = _chances(behavior)
     return pair[0] if pair and 0 < pair[0] == pair[1] < 1 else None
 

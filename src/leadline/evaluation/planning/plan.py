@@ -41,7 +41,7 @@ def plan(
         rows: The size of the planned log, in all.
         error: The error that every target and contrast must reach, in reward units. Give this or `rows`.
         level: The confidence level, with a pilot.
-        behavior: Without a pilot: the planned logging policy, such as `"treat:0.5"`. By default the best one.
+        behavior: Without a pilot: the planned behavior policy, such as `"treat:0.5"`. By default the best one.
         steps: Without a pilot: the rows for each unit. By default the log is one trajectory.
         mixing_time: A bound on the mixing time (t0), in rows. With a pilot it makes the intervals bias-aware.
         action_overlap: Without a pilot: a bound on target over behavior probabilities (L).
