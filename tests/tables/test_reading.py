@@ -166,7 +166,7 @@ def test_short_rows_are_reported(read):
         (b"\x00\x01\x02\x81" * 9, "is not text, Parquet or a workbook"),
         (b"PAR1\x15 and so on PAR1", "is damaged"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:30], "is damaged"),
-        (b"PK\x03\x04", "Save the table as CSV"),
+        (b"PK\x03\x04", "is damaged"),
         (CLEAN.replace("reward", "rewards"), "no column 'reward'. Did you mean 'rewards'.*--reward"),
         (CLEAN.replace(",p\n", ",reward\n"), "2 columns called 'reward'"),
         (CLEAN.replace("-2", "-2,5"), "line 4: 6 cells under a header of 5"),

@@ -18,7 +18,7 @@ from leadline.core import limits
 from leadline.core.arrays import Ints, first_true
 from leadline.core.checks import Seed, finite_array, generator, whole_number
 from leadline.core.errors import InputError
-from leadline.core.files import atomic_write, refuse_overwrite
+from leadline.core.files import refuse_overwrite
 from leadline.core.findings import Finding
 from leadline.core.progress import progress_bar
 from leadline.core.schema import json_object
@@ -26,7 +26,7 @@ from leadline.core.threads import map_in_threads
 from leadline.core.words import counted
 from leadline.frames.landmarks import Landmarks
 from leadline.frames.shifts import Shifts
-from leadline.tables.sources import read_table
+from leadline.tables.sources import read_table, write_table
 from leadline.worlds.deployment import Deployment, deploy, world_and_shifts
 from leadline.worlds.metrics import Performance, performance
 from leadline.worlds.parsing import BasePolicy, named_files, read_states
@@ -65,8 +65,7 @@ class Placement:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the CSV file that `landmarks:FILE` reads."""
         check_landmark_path(Path(path), self._inputs)
-        with atomic_write(Path(path)) as stream:
-            self.sites.write_csv(stream)
+        write_table(self.sites, Path(path))
 
     def to_dict(self) -> dict[str, Any]:
         """What `leadline place --json` prints."""

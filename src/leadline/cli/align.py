@@ -1,5 +1,6 @@
 """`leadline align`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,6 +8,7 @@ from cyclopts import Parameter
 
 import leadline as ll
 from leadline.cli.output import JsonFlag, print_json, print_text, working
+from leadline.cli.reading import NO_FORM, FormFlags
 from leadline.report.text import safe
 
 
@@ -24,7 +26,7 @@ def align(
     time_offset: float = 0.0,
     truth: Path | None = None,
     score_from: float = 0.0,
-    decimal: str | None = None,
+    form: FormFlags = NO_FORM,
     report: Path | None = None,
     out: Path,
     json: JsonFlag = False,
@@ -45,7 +47,6 @@ def align(
         time_offset: Seconds to add to the readings' times, to put them on the poses' clock.
         truth: True positions to score against, on the poses' clock.
         score_from: Score only from so many seconds after the first pose.
-        decimal: The files' decimal mark, where they do not show it.
         report: An .html file to write: one self-contained page with the path before and after.
         out: The .csv or .parquet file to write, with a row for each pose.
     """
@@ -71,7 +72,7 @@ def align(
             time_offset=time_offset,
             truth=truth,
             score_from=score_from,
-            decimal=decimal,
+            **asdict(form),
         )
         result.save(out)
         if report is not None:

@@ -11,11 +11,34 @@ import leadline as ll
 POLICIES = Parameter(group=Group("Policies", sort_key=1))
 CONSTANTS = Parameter(group=Group("Declared constants", sort_key=4))
 _COLUMNS = Parameter(group=Group("Columns (those named like their flag need no flag)", sort_key=2))
+_FORM = Parameter(group=Group("How the files are written (detected unless given)", sort_key=9))
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class LogFlags:
+class FormFlags:
+    """The keywords of `read_log` and `align` that override a guess about a file.
+
+    Args:
+        separator: The sign between cells, or the word tab or space.
+        encoding: The text's encoding, such as cp1250.
+        decimal: The decimal mark.
+        header_line: The line, or the row of a sheet, that names the columns.
+        sheet: A workbook's sheet, by name or counting from 1.
+        dates: How dates are written. excel is for serial numbers such as 46023.5.
+    """
+
+    separator: Annotated[str | None, _FORM] = None
+    encoding: Annotated[str | None, _FORM] = None
+    decimal: Annotated[Literal[".", ","] | None, _FORM] = None
+    header_line: Annotated[int | None, _FORM] = None
+    sheet: Annotated[str | None, _FORM] = None
+    dates: Annotated[Literal["day-first", "month-first", "excel"] | None, _FORM] = None
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class LogFlags(FormFlags):
     """The keywords of `read_log`, apart from the behavior policy.
 
     Args:
@@ -27,7 +50,6 @@ class LogFlags:
         reward: The outcome of that row's action. It may have empty cells.
         available: Yes where the action was randomized, no where every policy must do the same.
         max_gap: The largest step in time that a window may cross: a number, or 30min, 6h or 2d for timestamps.
-        decimal: The decimal mark, if the file does not show it.
     """
 
     treatment: Annotated[str | None, POLICIES] = None
@@ -38,10 +60,10 @@ class LogFlags:
     reward: Annotated[str | None, _COLUMNS] = None
     available: Annotated[str | None, _COLUMNS] = None
     max_gap: str | None = None
-    decimal: Literal[".", ","] | None = None
 
     def read(self, files: list[Path], behavior: str) -> "ll.Log":
         return ll.read_log(files, behavior=behavior, **asdict(self))
 
 
 NO_FLAGS = LogFlags()
+NO_FORM = FormFlags()

@@ -3,11 +3,12 @@
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from leadline.core.errors import InputError
+from leadline.core.patterns import expanded
 
 
 def read_bytes(path: Path) -> bytes:
@@ -19,10 +20,15 @@ def read_bytes(path: Path) -> bytes:
 
 
 def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
-    """Stop before an output replaces one of the files it is made from."""
-    for source in inputs:
-        if output.exists() and source.exists() and output.samefile(source):
-            raise InputError(f"The output {output} is also an input.", "Choose another name for the output.")
+    """Stop before an output replaces one of the files it is made from. An input may be a pattern or a folder."""
+    if os.path.exists(output) and any(_holds(source, output) for source in inputs):  # noqa: PTH110 - It never raises.
+        raise InputError(f"The output {output} is also an input.", "Choose another name for the output.")
+
+
+def _holds(source: Path, file: Path) -> bool:
+    with suppress(InputError, OSError):  # An input that is not there is reported where it is read.
+        return any(map(file.samefile, expanded(source)))
+    return False
 
 
 @contextmanager

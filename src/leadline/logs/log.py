@@ -111,7 +111,12 @@ def read_log(
     available: str | None = None,
     treatment: object = None,
     max_gap: Gap | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
     decimal: str | None = None,
+    header_line: int | None = None,
+    sheet: str | int | None = None,
+    dates: str | None = None,
 ) -> Log:
     """Read and check a randomized log, with one row for each decision.
 
@@ -119,7 +124,7 @@ def read_log(
     are used in place, so do not change them while the log is in use.
 
     Args:
-        source: A CSV or Parquet path, a list of them, any DataFrame, or a dict of arrays.
+        source: A path, pattern or folder, a list of them, any DataFrame, a dict of arrays, or a Minari dataset.
         behavior: The policy that made the log: a SPEC such as `"treat:0.6"`, or a function of the columns.
         unit: The column that names the person or session. Without one the log is one trajectory.
         time: The column that orders a unit's rows. Without one, their order in the source is used.
@@ -129,13 +134,18 @@ def read_log(
         available: A yes-or-no column. Where it says no, nothing was randomized and all policies act alike.
         treatment: Which of two actions `treat:` and `rule:` speak of, if they are not 0 and 1.
         max_gap: The largest step in time that a window may cross: a number, or `"6h"` for timestamps.
-        decimal: `"."` or `","`, if a text file does not show its decimal mark.
+        separator: The sign between a text file's cells. Like the next five, it is detected unless given.
+        encoding: A text file's encoding, such as `"cp1250"`.
+        decimal: The decimal mark: `"."` or `","`.
+        header_line: The line, or the row of a sheet, that names the columns, counting from 1.
+        sheet: A workbook's sheet, by name or counting from 1.
+        dates: `"day-first"`, `"month-first"`, or `"excel"` for Excel's serial numbers.
 
     Raises:
         InputError: The source cannot be used. The message gives the place and the remedy.
     """
     form_of(behavior)
-    table = read_table(source, Form(decimal=decimal))
+    table = read_table(source, Form(separator, encoding, decimal, header_line, sheet, dates))
     action = table.require("action" if action is None else str(action), "Name the column of actions with --action.")
     reward = table.require("reward" if reward is None else str(reward), "Name the column of rewards with --reward.")
     unit, time = _optional(table, "unit", unit), _optional(table, "time", time)

@@ -35,11 +35,16 @@ def align(
     time_offset: float = 0.0,
     truth: object = None,
     score_from: float = 0.0,
+    separator: str | None = None,
+    encoding: str | None = None,
     decimal: str | None = None,
+    header_line: int | None = None,
+    sheet: str | int | None = None,
+    dates: str | None = None,
 ) -> Alignment:
     """Replay a recorded trajectory with sparse fixes or ranges, and correct its frame.
 
-    Each table is a path (CSV, Parquet or TUM text), a DataFrame or a dict of arrays.
+    Each table is a path or pattern (CSV, Parquet, JSON Lines, a workbook or TUM text), a DataFrame or a dict of arrays.
 
     Args:
         poses: Columns time, x, y, and perhaps z, and yaw (radians) or qx, qy, qz, qw.
@@ -52,14 +57,19 @@ def align(
         time_offset: Seconds to add to the readings' times.
         truth: True positions to score against, on the poses' clock. They never change the path.
         score_from: Score only from so many seconds after the first pose.
-        decimal: The files' decimal mark, where they do not show it.
+        separator: The sign between a text file's cells. Like the next five, it is detected unless given.
+        encoding: A text file's encoding, such as `"cp1250"`.
+        decimal: The decimal mark: `"."` or `","`.
+        header_line: The line, or the row of a sheet, that names the columns, counting from 1.
+        sheet: A workbook's sheet, by name or counting from 1.
+        dates: `"day-first"`, `"month-first"`, or `"excel"` for Excel's serial numbers.
     """
     _one_of(shift, "--shift", get_args(ShiftKind))
     _one_of(drift, "--drift", ("none", "auto"))
     offset, start = real_number(time_offset, "--time-offset"), real_number(score_from, "--score-from", least=0)
     if start and truth is None:
         raise InputError("--score-from needs a truth to score against.", "Give --truth, or leave it out.")
-    form = Form(decimal=decimal)
+    form = Form(separator, encoding, decimal, header_line, sheet, dates)
     readings = read_readings(fixes, ranges, beacons, noise, form)
     path = read_poses(opened(poses, "poses", form))
     recording, findings = recorded(path, readings, offset, smooth=smooth)

@@ -1,5 +1,6 @@
 """Reading delimited text, every cell as text."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from leadline.core.findings import Finding
 from leadline.core.words import counted
 from leadline.tables.form import Form, form_note
 from leadline.tables.records import blocks_of, paired_quotes
-from leadline.tables.rows import finished, without_blanks
+from leadline.tables.rows import check_spread, finished, without_blanks
 from leadline.tables.sniff import Dialect, sniff
 from leadline.tables.table import Source, Table
 from leadline.tables.text import Text, count
@@ -49,7 +50,10 @@ class _Parser:
     first_short: int = 0
 
     def table(self, block: bytes) -> Table:
+        blank = len(block) - len(block := block.lstrip(b"\n"))  # Polars would not count these.
+        self.line, self.row = self.line + blank, self.row + blank
         lines = count(block, b"\n")
+        check_spread(block, lines, len(self.dialect.header), self.name)
         frame = self._regular(block)
         frame = self._row_by_row(block) if frame is None else frame
         breaks = None if frame.height == lines else _breaks(frame)
@@ -73,7 +77,7 @@ class _Parser:
         """Polars reads a regular block. It pads short rows in silence, so anything else goes row by row."""
         separator = self.dialect.separator
         quotes = paired_quotes(block, separator)
-        if quotes is None or len(quotes) % 2 or separator == " " or block.startswith((b"\n", b"\xef\xbb\xbf")):
+        if quotes is None or len(quotes) % 2 or separator == " " or block.startswith(codecs.BOM_UTF8):
             return None
         try:
             frame = pl.read_csv(block, has_header=False, separator=separator, schema=self._schema)

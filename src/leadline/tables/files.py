@@ -6,7 +6,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
@@ -19,10 +19,12 @@ from leadline.tables.json_lines import is_json, keys_of, read_json_lines
 from leadline.tables.rows import check_width
 from leadline.tables.table import Source, Table
 from leadline.tables.text import CHUNK_BYTES, Text
+from leadline.tables.workbook import read_workbook
 
 # Reads a further kind of text. For any other kind it returns None, having looked only at the sample.
 TextReader = Callable[[Text, Form], Table | None]
 _WHOLE = sys.maxsize
+_SURELY_SMALL = 32 << 20
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -54,46 +56,47 @@ def read_blocks(path: Path, form: Form = DETECT, block_bytes: int = 32 << 20) ->
 
 
 def _read(path: Path, form: Form, block_bytes: int, text: TextReader | None) -> Iterator[Table]:
-    empty = True
-    for table in filter(len, _tables(path, form, block_bytes, text)):
-        empty = False
-        yield replace(table, decimal=form.decimal or table.decimal, dates=form.dates)
-    if empty:
+    tables = filter(len, _tables(path, form, block_bytes, text))
+    ahead = list(islice(tables, 2))
+    if not ahead:
         raise InputError(f"{path} has no rows.", "Check that it is the right table, with data under its header.")
+    settled: dict[tuple[str, str], str] | None = {} if len(ahead) > 1 else None
+    for table in chain((ahead.pop(0) for _ in range(len(ahead))), tables):
+        yield replace(table, dates=form.dates, settled=settled)
 
 
 def _tables(path: Path, form: Form, block_bytes: int, other: TextReader | None) -> Iterator[Table]:
     name = str(path)
-    chunks = _chunks(path, bounded=block_bytes == _WHOLE)
+    chunks = _chunks(path, whole=block_bytes == _WHOLE)
     start = next(chunks, b"")
     chunks = chain([start], chunks)
     if _starts_as_parquet(start):
-        yield _parquet(b"".join(chunks), name)
+        yield _parquet(path if is_parquet(path) else b"".join(chunks), name, form)
     elif start.startswith(_WORKBOOKS):
-        raise InputError(f"{path} is a workbook or an archive.", "Save the table as CSV or Parquet.")
+        yield from read_workbook(b"".join(chunks), name, form)
     elif is_json((text := Text(chunks, name, form.encoding)).sample):
         if block_bytes == _WHOLE or not path.is_file():  # A pipe cannot be read twice.
             yield from read_json_lines(text, _WHOLE)
         else:
             keys = keys_of(text, block_bytes)
-            yield from read_json_lines(Text(_chunks(path, bounded=False), name, form.encoding), block_bytes, keys)
+            yield from read_json_lines(Text(_chunks(path, whole=False), name, form.encoding), block_bytes, keys)
     elif other is not None and (table := other(text, form)) is not None:
-        yield table
+        yield replace(table, decimal=form.decimal or table.decimal)
     else:
         yield from read_delimited(text, form, block_bytes)
 
 
-def _chunks(path: Path, *, bounded: bool) -> Iterator[bytes]:
-    """The content, unpacked if it is gzip. If `bounded`, that may grow only so far."""
+def _chunks(path: Path, *, whole: bool) -> Iterator[bytes]:
+    """The content, unpacked if it is gzip. That may grow only so far if it is to be held `whole`."""
     try:
         with path.open("rb") as file:
             packed = file.peek(2).startswith(b"\x1f\x8b")
             stream, size = gzip.GzipFile(fileobj=file) if packed else file, 0
             while chunk := stream.read(CHUNK_BYTES):
+                whole = whole or (not size and (chunk.startswith(_WORKBOOKS) or _starts_as_parquet(chunk)))
                 size += len(chunk)
-                if packed and bounded and size > limits.UNPACKED_BYTES:
-                    cause = f"{path} unpacks to more than {limits.UNPACKED_BYTES >> 20:,} MB, too much to read at once."
-                    raise InputError(cause, "Unpack it first, or save the table as Parquet.")
+                if packed and whole:
+                    _check_unpacked(size, file.tell() if file.seekable() else size, path)
                 yield chunk
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise _damaged(str(path), error) from error
@@ -101,18 +104,28 @@ def _chunks(path: Path, *, bounded: bool) -> Iterator[bytes]:
         raise _unreadable(path, error) from error
 
 
+def _check_unpacked(size: int, packed: int, path: Path) -> None:
+    if size > limits.UNPACKED_BYTES:
+        cause = f"{path} unpacks to more than {limits.UNPACKED_BYTES >> 20:,} MB, too much to read at once."
+    elif size > max(_SURELY_SMALL, limits.UNPACKED_RATIO * packed):
+        cause = f"{path} unpacks to more than {limits.UNPACKED_RATIO} times its size, as only repeated rows do."
+    else:
+        return
+    raise InputError(cause, "If it is the right file, unpack it first, or save the table as Parquet.")
+
+
 def _starts_as_parquet(start: bytes) -> bool:
     """A header may begin with the same letters, but no control character follows them there."""
     return start.startswith(_PARQUET) and start[4:5] < b" " and start[4:5] not in (b"\t", b"\n", b"\r")
 
 
-def _parquet(data: bytes, name: str) -> Table:
+def _parquet(data: Path | bytes, name: str, form: Form) -> Table:
     try:
-        frame = pl.read_parquet(io.BytesIO(data))
+        frame = pl.read_parquet(io.BytesIO(data.read_bytes() if isinstance(data, Path) else data))
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise _damaged(name, error) from error
     check_width(frame.width, name)
-    return Table(frame.columns, frame.to_series, (Source(name, frame.height),))
+    return Table(frame.columns, frame.to_series, (Source(name, frame.height),), decimal=form.decimal or ".")
 
 
 def _damaged(name: str, error: BaseException) -> InputError:

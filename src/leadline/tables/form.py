@@ -1,17 +1,18 @@
 """What a user may say about how a file is written, in place of leadline's guesses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma"}
-DATE_ORDERS = ("day-first", "month-first")
+_DATES = ("day-first", "month-first", "excel")
+_HAS = " was found to have "
 _SPELLED = {"\\t": "\t", "space": " "} | {word: mark for mark, word in SEPARATORS.items()}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Form:
     """Each field is detected where it is None.
 
@@ -21,7 +22,7 @@ class Form:
         decimal: "." or ",".
         header_line: The line, or the row of a sheet, that names the columns. It counts from 1.
         sheet: A sheet's name, or its number from 1.
-        dates: "day-first" or "month-first".
+        dates: "day-first" or "month-first"; or "excel", if times that are numbers count days as Excel does.
     """
 
     separator: str | None = None
@@ -48,8 +49,8 @@ class Form:
             raise _refusal("--decimal", self.decimal, "Give '.' or ','.")
         if self.header_line is not None and (type(self.header_line) is not int or self.header_line < 1):
             raise _refusal("--header-line", self.header_line, "Give the number of the line, counting from 1.")
-        if self.dates not in (None, *DATE_ORDERS):
-            raise _refusal("--dates", self.dates, "Give day-first or month-first.")
+        if self.dates not in (None, *_DATES):
+            raise _refusal("--dates", self.dates, "Give day-first, month-first or excel.")
 
 
 DETECT = Form()
@@ -61,7 +62,20 @@ def form_note(name: str, guesses: Sequence[tuple[str, str]]) -> tuple[Finding, .
         return ()
     flags = ", ".join(flag for _, flag in guesses if flag)
     remedy = f"If that is wrong, override it with {flags}." if flags else "None."
-    return (Finding("file-form", "note", f"Detected in {name}: {', '.join(text for text, _ in guesses)}.", remedy),)
+    return (Finding("file-form", "note", f"{name}{_HAS}{', '.join(text for text, _ in guesses)}.", remedy),)
+
+
+def merged_notes(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """The findings of many files, with one note for all those that are written alike."""
+    alike: dict[str, list[Finding]] = {}
+    for note in findings:
+        if note.code == "file-form":
+            alike.setdefault(note.message.partition(_HAS)[2], []).append(note)
+    notes = [
+        replace(first, message=first.message.replace(_HAS, f", like {len(rest):,} more,{_HAS}", 1)) if rest else first
+        for first, *rest in alike.values()
+    ]
+    return (*notes, *(finding for finding in findings if finding.code != "file-form"))
 
 
 def _refusal(flag: str, value: object, remedy: str) -> InputError:

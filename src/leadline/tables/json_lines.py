@@ -10,7 +10,7 @@ from leadline.core.errors import InputError
 from leadline.core.words import quoted
 from leadline.tables.form import form_note
 from leadline.tables.records import blocks_of
-from leadline.tables.rows import check_width, finished, without_blanks
+from leadline.tables.rows import check_spread, check_width, finished, without_blanks
 from leadline.tables.table import Source, Table
 from leadline.tables.text import Text, count
 
@@ -47,6 +47,7 @@ def _numbered(text: Text, block_bytes: int) -> Iterator[tuple[int, bytes]]:
 def _table(block: bytes, name: str, line: int, keys: Sequence[str] | None) -> Table:
     keys = _keys(block, name, line) if keys is None else keys
     check_width(len(keys), name)
+    check_spread(block, count(block, b"\n"), len(keys), name)
     schema = dict.fromkeys(keys, pl.String)
     frame = None
     if _is_flat(block):
@@ -72,7 +73,7 @@ def _keys(block: bytes, name: str, line: int) -> list[str]:
 
 def _is_flat(block: bytes) -> bool:
     """Polars is given only what it reads exactly: one object on each line, with nothing nested in it."""
-    return b"[" not in block and count(block, b"{") == count(block, b"\n")
+    return b"[" not in block and b"\\ud" not in block and count(block, b"{") == count(block, b"\n")
 
 
 def _records(block: bytes, name: str, first: int) -> Iterator[dict[str, str | None]]:

@@ -12,6 +12,7 @@ from leadline.tables.numbers import MISSING, require_plain
 from leadline.tables.table import Table
 
 _TRUTH = {"true": "1", "t": "1", "yes": "1", "y": "1", "1": "1", "false": "0", "f": "0", "no": "0", "n": "0", "0": "0"}
+_GUARDED = ("'=", "'+", "'-", "'@")  # As text is written to a CSV file, lest a spreadsheet run it.
 _NARROW = 100  # Whole numbers within this span are coded by subtraction, into single bytes.
 
 
@@ -32,6 +33,8 @@ def label(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return str(int(value))
     text = unicodedata.normalize("NFC", str(value).strip())
+    if text.startswith(_GUARDED):
+        text = text[1:]
     if whole := re.fullmatch(r"\+?(-?\d+)([.,]0{1,2}|\.0*)?", text):
         return "0" if whole[1] == "-0" else whole[1]
     return text

@@ -1,5 +1,7 @@
 """Strict casts to numbers: a cell is a number, or missing, or an error."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -22,9 +24,14 @@ def numbers(table: Table, name: str, remedy: str = "Correct it, or leave the cel
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         return column.cast(pl.Float64).to_numpy()
     require_plain(table, name)
-    if table.decimal == "." and column.dtype == pl.String:
+    if table.decimals:
+        return _by_file(table, name, remedy)
+    settled = {} if table.settled is None else table.settled
+    if settled.get((name, "decimal"), table.decimal) == "." and column.dtype == pl.String:
         direct = column.cast(pl.Float64, strict=False)
         if direct.null_count() == column.null_count():
+            if table.settled is not None and (name, "decimal") not in settled and _has_point(column):
+                settled[name, "decimal"] = "."
             return direct.to_numpy()
     return _from_text(table, name, cleaned(column), remedy)
 
@@ -34,6 +41,21 @@ def require_plain(table: Table, name: str) -> None:
     kind = table.column(name).dtype
     if kind.is_nested() or kind in (pl.Object, pl.Binary, pl.Duration):
         raise table.error(0, name, f"it holds values of type {kind}.", "Give one number or word in each cell.")
+
+
+def _by_file(table: Table, name: str, remedy: str) -> Floats:
+    """Read the rows of each file with its own decimal mark."""
+    rows = np.arange(len(table)) if table.origin is None else table.origin
+    files = np.searchsorted(np.cumsum([source.rows for source in table.sources]), rows, side="right")
+    values = np.empty(len(table))
+    for mark in dict.fromkeys(table.decimals):
+        among = np.flatnonzero(np.array([own == mark for own in table.decimals])[files])
+        values[among] = numbers(replace(table.take(among), decimal=mark, decimals=()), name, remedy)
+    return values
+
+
+def _has_point(text: pl.Series) -> bool:
+    return text.str.contains(".", literal=True).any()
 
 
 def _from_text(table: Table, name: str, text: pl.Series, remedy: str) -> Floats:
@@ -48,13 +70,20 @@ def _from_text(table: Table, name: str, text: pl.Series, remedy: str) -> Floats:
             raise table.error(row, name, "{value} is not a number.", remedy)
         row = int(min(failed.values(), key=np.count_nonzero).argmax())
         raise table.error(row, name, "{value} has another decimal mark than other rows.", "Use one mark throughout.")
-    if len(fitting) == 1:
-        return readings[fitting[0]]
     row = first_true(present & (readings["."] != readings[","]))
-    if row is not None and table.decimal is None:
+    if row is None:
+        return readings["."]
+    settled = {} if table.settled is None else table.settled
+    chosen = fitting[0] if len(fitting) == 1 else settled.get((name, "decimal"), table.decimal)
+    if chosen is None:
         cause = f"{{value}} may mean {readings['.'][row]:g} or {readings[','][row]:g}."
         raise table.error(row, name, cause, "Name the decimal mark: --decimal . or --decimal ,")
-    return readings[table.decimal or "."]
+    if (earlier := settled.setdefault((name, "decimal"), chosen)) != chosen:
+        remedy = "Use one mark throughout, and name it with --decimal."
+        raise table.error(
+            int(failed[earlier].argmax()), name, "{value} has another decimal mark than other rows.", remedy
+        )
+    return readings[chosen]
 
 
 def _read(text: pl.Series, decimal: str) -> Floats:

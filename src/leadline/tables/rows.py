@@ -22,6 +22,13 @@ def check_width(columns: int, name: str) -> None:
         raise InputError(cause, "Give one row for each step, and keep only the columns in use.")
 
 
+def check_spread(block: bytes, lines: int, columns: int, name: str) -> None:
+    """Refuse text that would fill memory with cells that it does not even hold."""
+    if lines * columns > len(block) + limits.CELLS:
+        cause = f"{name} has {lines:,} lines under {columns:,} columns, but most of them are empty or short."
+        raise InputError(cause, "Remove the empty lines, and keep only the columns in use.")
+
+
 def without_blanks(table: Table) -> Table:
     """Leave out the rows in which every cell is empty."""
     blank = None

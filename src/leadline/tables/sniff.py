@@ -11,7 +11,7 @@ from leadline.core.errors import InputError
 from leadline.tables.form import SEPARATORS, Form
 from leadline.tables.rows import check_width
 
-_SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
 
 
@@ -46,38 +46,57 @@ def sniff(sample: str, name: str, form: Form) -> Dialect:
         guesses.append(("decimal commas", "--decimal"))
     if form.header_line is None and best.header_lines > 1:
         guesses.append((f"the header on line {line}", "--header-line"))
-    return Dialect(best.separator, best.header, line, best.decimal, tuple(guesses))
+    return Dialect(best.separator, best.header, line, form.decimal or best.decimal, tuple(guesses))
 
 
 def _try(sample: str, separator: str, *, first: bool) -> tuple[tuple[int, int], Dialect] | None:
     reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
     rows: list[tuple[int, list[str]]] = []
+    comment = None
     try:
-        for cells in islice(reader, _SAMPLE_ROWS):
-            if any(cell.strip() for cell in cells) and not (cells[0].startswith("# ") and not rows and not first):
+        for cells in islice(reader, SAMPLE_ROWS):
+            if cells and cells[0].startswith("# ") and not rows:
+                comment = (reader.line_num, [cell.strip() for cell in [cells[0][1:], *cells[1:]]])
+                rows += [comment] * first
+            elif any(cell.strip() for cell in cells):
                 rows.append((reader.line_num, [cell.strip() for cell in cells]))
     except csv.Error:
         pass  # An unclosed quote: the rows before it still show the layout, and reading reports the line.
-    filled = [sum(map(bool, cells)) for _, cells in rows]
+    if comment and rows and len(comment[1]) == len(rows[0][1]) and all(map(_is_number, rows[0][1])) and not first:
+        rows.insert(0, comment)  # NumPy writes the header as a comment.
+    at = header_among([cells for _, cells in rows])
+    if at is None:
+        return None
+    at = 0 if first else at
+    line, header = rows[at]
+    body = [cells for _, cells in rows[at + 1 :]]
+    score = (1 + sum(len(cells) >= len(header) for cells in body), len(header))
+    return score, Dialect(separator, header, line, decimal_mark(body, separator))
+
+
+def header_among(rows: list[list[str]]) -> int | None:
+    """Which of the first rows, none of them blank, names the columns. None if they are not a table."""
+    filled = [sum(map(bool, cells)) for cells in rows]
     if max(filled, default=0) < 2:
         return None
     # Title rows fill few cells. A header fills about as many as a typical row: it may leave an index unnamed.
     typical = sorted(filled)[len(filled) // 2]
     at = next(index for index, count in enumerate(filled) if count >= max(2, typical - 1))
-    if at + 1 < len(rows) and filled[at] < filled[at + 1] and not any(map(_is_number, rows[at + 1][1])):
-        at += bool(rows[at][1][0])
-    at = 0 if first else at
-    line, header = rows[at]
-    body = [cells for _, cells in rows[at + 1 :]]
-    score = (1 + sum(len(cells) >= len(header) for cells in body), len(header))
-    return score, Dialect(separator, header, line, _decimal_mark(body, separator))
+    # A title may fill as many, as in "Exported by,Ann". Then a fuller row of words follows, before any full row.
+    fuller = next((index for index in range(at + 1, len(rows)) if filled[index] > filled[at]), None)
+    while fuller is not None and rows[at][0] and not any(map(_is_number, rows[fuller])):
+        if any(len(cells) >= len(rows[fuller]) and cells[-1] for cells in rows[at:fuller]):
+            break
+        at = fuller
+        fuller = next((index for index in range(at + 1, len(rows)) if filled[index] > filled[at]), None)
+    return at
 
 
 def _is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+]?[\d.,]+%?", cell) is not None
+    return re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?%?", cell) is not None
 
 
-def _decimal_mark(rows: list[list[str]], separator: str) -> str | None:
+def decimal_mark(rows: list[list[str]], separator: str) -> str | None:
     """The mark that some cell uses in a way that cannot be grouped thousands."""
     cells = [cell for row in rows for cell in row]
     marks = [

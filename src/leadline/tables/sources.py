@@ -1,6 +1,5 @@
 """One entry for every kind of table: files, DataFrames and dicts of arrays."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,23 +11,24 @@ import polars as pl
 from leadline.core.errors import InputError
 from leadline.core.files import atomic_write
 from leadline.core.words import counted, quoted
+from leadline.tables.episodes import episode_columns
 from leadline.tables.files import TextReader, read_file
-from leadline.tables.form import DETECT, Form
+from leadline.tables.form import DETECT, Form, merged_notes
 from leadline.tables.paths import paths_of
 from leadline.tables.table import Source, Table
 
-_FORMULA = r"^([=+@\t\r]|-.*[^\d.])"
+_FORMULA = r"^([=+@\t\r]|-[\s\S])"
+_NUMBER = r"^[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 _IN_MEMORY = "Input"
 
 
 def read_table(source: object, form: Form = DETECT, *, text: TextReader | None = None) -> Table:
-    """Read a path, pattern or folder, a list of those (joined in that order), any DataFrame, or a dict of arrays."""
+    """Read a path, pattern or folder, a list of those (joined in order), a DataFrame, a dict or a Minari dataset."""
     if (paths := paths_of(source)) is not None:
-        table = _joined([read_file(path, form, text) for path in paths])
-    elif isinstance(source, Mapping):
-        table = _from_arrays(source)
-    else:
-        table = _from_frame(source)
+        return _joined([read_file(path, form, text) for path in paths])
+    if hasattr(source, "iterate_episodes"):
+        source = episode_columns(source)
+    table = _from_arrays(source) if isinstance(source, Mapping) else _from_frame(source)
     if not len(table):
         raise InputError(f"{table.name} has no rows.", "Check that it is the right table, with data under its header.")
     return replace(table, decimal=form.decimal or table.decimal, dates=form.dates)
@@ -46,8 +46,10 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     """An apostrophe before text that a spreadsheet would run as a formula. Names and labels still match through it."""
-    guarded = frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
-    return guarded.rename(lambda name: re.sub(_FORMULA, r"'\1", name))
+    text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+    names = pl.DataFrame({"name": frame.columns}, schema={"name": pl.String})
+    guard = pl.when(text.str.contains(_NUMBER)).then(text).otherwise(text.str.replace(_FORMULA, "'$1"))
+    return frame.with_columns(guard).rename(dict(zip(frame.columns, names.select(guard).to_series(), strict=True)))
 
 
 def check_table_name(path: Path) -> None:
@@ -81,9 +83,9 @@ def _joined(tables: list[Table]) -> Table:
         offsets = np.cumsum([0, *(source.rows for source in sources)])
         kept = [np.arange(len(table)) if table.origin is None else table.origin for table in tables]
         origin = np.concatenate([offset + rows for offset, rows in zip(offsets, kept, strict=False)])
-    marks = {table.decimal for table in tables}
-    findings = tuple(finding for table in tables for finding in table.findings)
-    return Table(names, load, sources, origin, marks.pop() if len(marks) == 1 else None, findings)
+    marks = tuple(table.decimal for table in tables)
+    findings = merged_notes([finding for table in tables for finding in table.findings])
+    return Table(names, load, sources, origin, marks[0], findings, first.dates, marks if len(set(marks)) > 1 else ())
 
 
 def _from_arrays(arrays: Mapping[Any, Any]) -> Table:
@@ -111,7 +113,7 @@ def _from_frame(source: Any) -> Table:
     try:
         frame = nw.from_native(source)
     except TypeError as error:
-        remedy = "Give a path, a list of paths, a DataFrame or a dict of arrays."
+        remedy = "Give a path, a list of paths, a DataFrame, a dict of arrays or a Minari dataset."
         raise InputError(f"Cannot read a table from a value of type {type(source).__name__}.", remedy) from error
     except nw.exceptions.DuplicateError as error:
         raise InputError("The table has two columns with one name.", "Rename one of them.") from error

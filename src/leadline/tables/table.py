@@ -20,6 +20,7 @@ class Source:
     """One file or frame. Or one block of a file, after `first_row` earlier rows.
 
     `first_line` is the line of its first row. `breaks` lists a row once for each line end inside its cells.
+    In a `sheet`, its rows are the lines.
     """
 
     name: str
@@ -28,10 +29,13 @@ class Source:
     in_memory: bool = False
     first_row: int = 0
     breaks: Ints | None = field(default=None, compare=False)
+    sheet: str | None = None
 
     def describe(self, index: int) -> str:
         """Rows count from 1, below the header."""
         row = self.first_row + index
+        if self.first_line is not None and self.sheet is not None:
+            return f"row {row + 1} (row {self.first_line + index} of sheet {quoted(self.sheet)})"
         if self.first_line is not None:
             inside = 0 if self.breaks is None else int(self.breaks.searchsorted(index))
             return f"row {row + 1} (line {self.first_line + index + inside})"
@@ -43,8 +47,9 @@ class Table:
     """Named columns, loaded when first used.
 
     `load` gives the column at a position, over all the rows of `sources`. `origin` picks and orders those rows.
-    `decimal` is the decimal mark of numbers held as text, or None if the file does not show it. `dates` is
-    "day-first" or "month-first" if the user said which.
+    `decimal` is the decimal mark of numbers held as text, or None if the file does not show it. Where the
+    sources differ in it, `decimals` has the mark of each. `dates` is as in `Form`.
+    The blocks of one file share `settled`, which holds how a column was read, so that all read it alike.
     """
 
     names: Sequence[str]
@@ -54,6 +59,8 @@ class Table:
     decimal: str | None = "."
     findings: tuple[Finding, ...] = ()
     dates: str | None = None
+    decimals: tuple[str | None, ...] = ()
+    settled: dict[tuple[str, str], str] | None = None
     _loaded: dict[str, pl.Series] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:

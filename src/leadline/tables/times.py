@@ -1,5 +1,6 @@
 """Time columns: a step index, a number, or a timestamp."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leadline.core.arrays import first_true
+from leadline.core.arrays import Floats, first_true
 from leadline.tables.numbers import cleaned, numbers, require_plain
 from leadline.tables.table import Table
 
@@ -15,6 +16,9 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
 _ZONED = (" %H:%M:%S%.f%#z", " %H:%M%#z")
 _LOOKS_LIKE_DATE = r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T,]|$)|\d{1,2}[- ][A-Za-z]{3}|[A-Za-z]{3,9} \d)"
 _USE_ISO = "Write times as step numbers, or as 2026-01-31 14:30:00."
+_SERIAL = r"^[2-7]\d{4}([.,]\d+)?$"  # Excel's count of days, from 1954 to 2119.
+_SERIAL_1970 = 25_569
+_LAST_SERIAL = 2_958_466
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,39 +41,82 @@ def times(table: Table, name: str) -> Times:
         column = cleaned(column) if whole.has_nulls() else whole
     if column.has_nulls():
         raise table.error(column.is_null().arg_true()[0], name, "the time is missing.", "Fill it in, or drop the row.")
-    if column.dtype.is_integer():
-        return Times(column.to_numpy().astype(np.int64, copy=False), "index")
     if column.dtype in (pl.Date, pl.Datetime):
         return Times(column.dt.epoch("us").to_numpy(), "stamp")
-    if column.dtype == pl.String and column.str.contains(_LOOKS_LIKE_DATE)[0]:
+    if column.dtype == pl.String and _holds_dates(column):
         return Times(_stamps(table, name, column), "stamp")
+    serial = table.dates == "excel" or (_is_called_date(name) and column.cast(pl.String).str.contains(_SERIAL).all())
+    if column.dtype.is_integer() and not serial:
+        return Times(column.to_numpy().astype(np.int64, copy=False), "index")
     values = numbers(table, name, _USE_ISO)
-    if (row := first_true(~np.isfinite(values))) is not None:
-        raise table.error(row, name, "{value} is not a time.", _USE_ISO)
+    if (row := first_true(~(np.abs(values) < (_LAST_SERIAL if serial else np.inf)))) is not None:
+        raise table.error(row, name, "{value} is not " + ("an Excel date." if serial else "a time."), _USE_ISO)
+    if serial:
+        return Times(_from_serial(values), "stamp")
     if (values == np.rint(values)).all() and np.abs(values).max() < 2**62:
         return Times(values.astype(np.int64), "index")
     return Times(values, "number")
 
 
+def _is_called_date(name: str) -> bool:
+    return re.search(r"(?<![a-z])date", name.casefold()) is not None
+
+
+def _holds_dates(text: pl.Series) -> bool:
+    """A spreadsheet's cell that lost its format shows a date's serial number, perhaps in the first row."""
+    return (text if re.match(_SERIAL, text[0]) else text[:1]).str.contains(_LOOKS_LIKE_DATE).any()
+
+
+def _from_serial(days: Floats) -> NDArray[np.int64]:
+    return np.rint((days - _SERIAL_1970) * 86_400_000).astype(np.int64) * 1000  # Excel keeps milliseconds.
+
+
 def _stamps(table: Table, name: str, text: pl.Series) -> NDArray[np.int64]:
+    serial = text.str.contains(_SERIAL).to_numpy()
+    if not serial.any():
+        return _written(table, name, text)
+    stamps = np.empty(len(text), np.int64)
+    stamps[serial] = _from_serial(text.filter(serial).str.replace(",", ".").cast(pl.Float64).to_numpy())
+    stamps[~serial] = _written(table.take(np.flatnonzero(~serial)), name, text.filter(~serial))
+    return stamps
+
+
+def _written(table: Table, name: str, text: pl.Series) -> NDArray[np.int64]:
     text = text.str.replace(r"(\d)(T|, )(\d)", "$1 $3").str.replace(r" ?(Z|UTC)$", "+00:00")
     text = text.str.replace(r"^(\d+)[/.](\d+)[/.]", "$1-$2-").str.replace(r"^(\d+) ([A-Za-z]+) ", "$1-$2-")
-    year = "%Y" if text.str.contains(r"\d{4}")[0] else "%y"
-    dates = [f"%d-%m-{year}", f"%m-%d-{year}", f"%d-%B-{year}", "%B %d %Y"]
-    dates = ["%Y-%m-%d"] if text.str.contains(r"^\d{4}")[0] else dates
-    clocks = _ZONED if text.str.contains(r":\d\d(\.\d+)? ?[-+]\d\d")[0] else _CLOCKS
-    readings = [_parse(text, [date + clock for clock in clocks]) for date in dates]
-    fitting = [reading.to_numpy() for reading in readings if not reading.has_nulls()]
+    clocks = _ZONED if re.search(r":\d\d(\.\d+)? ?[-+]\d\d", text[0]) else _CLOCKS
+    if re.match(r"\d{4}", text[0]):
+        forms = {"iso": ["%Y-%m-%d"]}
+    else:
+        year = "%Y" if re.match(r"[^:]*\d{4}", text[0]) else "%y"
+        forms = {"day-first": [f"%d-%m-{year}"], "month-first": [f"%m-%d-{year}"]}
+        order = table.dates if table.dates in forms else (table.settled or {}).get((name, "dates"))
+        forms = {order: forms[order]} if order in forms else forms
+        forms["words"] = [f"%d-%B-{year}", "%B %d %Y"]
+    readings = {key: _parse(text, [date + clock for date in dates for clock in clocks]) for key, dates in forms.items()}
+    fitting = {key: reading.to_numpy() for key, reading in readings.items() if not reading.has_nulls()}
     if not fitting:
-        row = min(readings, key=pl.Series.null_count).is_null().arg_true()[0]
-        raise table.error(row, name, "{value} is not a time, or not in the form of the other rows.", _USE_ISO)
+        row = min(readings.values(), key=pl.Series.null_count).is_null().arg_true()[0]
+        form = f"with --dates {table.dates}" if table.dates in forms else "or not in the form of the other rows"
+        raise table.error(row, name, f"{{value}} is not a time, {form}.", _USE_ISO)
     if len(fitting) > 1:
-        order = np.argsort(fitting[0], kind="stable")
-        if (at := first_true(np.diff(fitting[1][order]) < 0)) is not None:
-            cause = "{value} may have the day first or the month first, and the order of the rows depends on which."
-            raise table.error(int(order[at]), name, cause, _USE_ISO)
-    # Where both readings give one order, the one that spans less time is the one with days in sequence.
-    return min(fitting, key=np.ptp)
+        return _either(table, name, *fitting.values())
+    ((key, stamps),) = fitting.items()
+    if table.settled is not None and key.endswith("-first"):
+        table.settled[name, "dates"] = key
+    return stamps
+
+
+def _either(table: Table, name: str, one: NDArray[np.int64], other: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where both readings give one order, the one that spans less time is the one with days in sequence."""
+    cause = "{value} may have the day first or the month first, and the order of the rows {verb} on which."
+    remedy = "Give --dates day-first or --dates month-first."
+    if table.settled is not None and (row := first_true(one != other)) is not None:  # Later blocks are yet unseen.
+        raise table.error(row, name, cause.replace("{verb}", "may depend"), remedy)
+    order = np.argsort(one, kind="stable")
+    if (at := first_true(np.diff(other[order]) < 0)) is not None:
+        raise table.error(int(order[at]), name, cause.replace("{verb}", "depends"), remedy)
+    return min(one, other, key=np.ptp)
 
 
 def _parse(text: pl.Series, formats: list[str]) -> pl.Series:

@@ -53,7 +53,7 @@ def named_files(anchor: object, policy: object) -> list[Path]:
     """The files behind an anchor and a policy, which no output may replace."""
     files = [anchor.partition(":")[2].strip()] if isinstance(anchor, str) else []
     files += [os.fspath(policy).removeprefix("table:")] if isinstance(policy, str | os.PathLike) else []
-    return [Path(file) for file in files if os.path.isfile(file)]  # noqa: PTH113 - Path raises on a long name.
+    return [Path(file) for file in files if file]
 
 
 def read_states(table: Table, atlas: Atlas, form: str) -> tuple[Ints, list[str]]:

@@ -30,6 +30,8 @@ def read_world(path: Path, cell_size: float | None) -> FloorPlan | Transitions:
         raise InputError(f"--cell-size is for ROS maps, and {path} is not one.", "Leave it out.")
     if text is None:
         return read_transitions(path)
+    if suffix in (".jsonl", ".ndjson"):
+        return read_transitions(path)
     if suffix == ".json" or sample.lstrip().startswith("{"):
         return read_model_world(path)
     header = re.findall(r"^ *(?:type|height|width)[ \t]+\w+ *$", sample, re.MULTILINE | re.IGNORECASE)
