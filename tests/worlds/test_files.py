@@ -342,6 +342,20 @@ def test_bad_environments(table, message):
         read_environment(env)
 
 
+@settings(max_examples=60)
+@given(
+    arrays(bool, array_shapes(min_dims=2, max_dims=2, min_side=2, max_side=5)).filter(np.any),
+    st.sampled_from([("#.", ""), ("10", ""), ("10", ","), ("10", ";"), ("10", " "), ("X.", "\t"), ("@.", "map")]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_a_drawn_grid_comes_back_cell_for_cell(folder, free, style, end, encoding):
+    marks, between = style
+    header = ["type octile", f"height {len(free)}", f"width {free.shape[1]}", "map"] * (between == "map")
+    rows = [between.removesuffix("map").join(marks[int(cell)] for cell in row) for row in free]
+    np.testing.assert_array_equal(read(folder, end.join(header + rows).encode(encoding)).open_cells, free.T)
+
+
 PICTURE = np.tile(LINE, (3, 1))
 ORIGINALS = [
     ("a.txt", "\n".join(ROOM).encode()),

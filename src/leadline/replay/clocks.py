@@ -19,6 +19,7 @@ _BESIDE = 0.1  # Within this share of a usual step from a row, interpolation can
 _DENSE = 4  # Readings for each pose, from which a pose can expect one right beside it.
 _MANY_DROPPED = 0.2
 _OTHER_UNIT = 500
+_SERIAL_GAP = (20_000, 50_000)  # A recent date in seconds since 1970, over the same in Excel's days.
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,9 @@ def _thinned(rows: Ints, place: Located, poses: Poses, readings: Readings, smoot
 def _fitting_offset(poses: Poses, readings: Readings) -> str:
     lengths = sorted(float(np.ptp(clock)) for clock in (poses.times, readings.times))
     units = "Check that both count time in one unit. " * (0 < _OTHER_UNIT * lengths[0] < lengths[1])
+    starts = sorted((poses.times[0], readings.times[0]))
+    if 0 < starts[0] * _SERIAL_GAP[0] < starts[1] < starts[0] * _SERIAL_GAP[1]:
+        units = "If one file has Excel's serial numbers for dates, give --dates excel. "
     offset = _plain(poses.times[0] - readings.times[0])
     return f"{units}If the clocks differ and both recordings began together, give --time-offset {offset}"
 

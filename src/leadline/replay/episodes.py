@@ -25,13 +25,17 @@ def read_episodes(dataset: Any, position: Where = None) -> tuple[list[Floats], l
         position: The numbers that a shift moves, as for `Realign`: entries, a key, or a mapping from a key to entries.
             By default the whole observation, or a goal environment's `achieved_goal`.
     """
-    episodes = dataset.iterate_episodes() if hasattr(dataset, "iterate_episodes") else dataset
+    minari = hasattr(dataset, "iterate_episodes")
+    episodes = dataset.iterate_episodes() if minari else dataset
     if not isinstance(episodes, Iterable) or isinstance(episodes, str | bytes | Mapping):
         raise InputError(f"A {type(dataset).__name__} is not a set of episodes.", _FORM)
     states, actions = [], []
     for episode in episodes:
-        states.append(_states(_part(episode, "observations"), position))
-        sent = finite_array(_part(episode, "actions"), "An episode's actions", "an array of numbers", 1, 2, 3)
+        seen, sent = _part(episode, "observations"), _part(episode, "actions")
+        if minari:
+            seen, sent = _side_by_side(seen), _side_by_side(sent)
+        states.append(_states(seen, position))
+        sent = finite_array(sent, "An episode's actions", "an array of numbers", 1, 2, 3)
         actions.append(sent.reshape(len(sent), -1))
     if not states:
         raise InputError("The dataset has no episodes.", _FORM)
@@ -43,6 +47,18 @@ def _part(episode: Any, name: str) -> Any:
     if part is None:
         raise InputError(f"An episode has no {name!r}.", _FORM)
     return part
+
+
+def _side_by_side(values: Any) -> Any:
+    """Minari holds a Tuple space as a tuple of whole series, and not as a row for each step."""
+    if isinstance(values, Mapping):
+        return {key: _side_by_side(part) for key, part in values.items()}
+    if not isinstance(values, tuple):
+        return values
+    try:
+        return np.hstack([np.reshape(part, (len(part), -1)) for part in map(_side_by_side, values)])
+    except (TypeError, ValueError) as error:
+        raise InputError("An episode holds a tuple whose parts are not arrays of one length.", _FORM) from error
 
 
 def _states(observations: Any, position: Where) -> Floats:

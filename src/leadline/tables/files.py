@@ -19,6 +19,7 @@ from leadline.tables.json_lines import is_json, keys_of, read_json_lines
 from leadline.tables.rows import check_width
 from leadline.tables.table import Source, Table
 from leadline.tables.text import CHUNK_BYTES, Text
+from leadline.tables.times import serial_note
 from leadline.tables.workbook import read_workbook
 
 # Reads a further kind of text. For any other kind it returns None, having looked only at the sample.
@@ -43,7 +44,7 @@ def is_parquet(path: Path) -> bool:
 def read_file(path: Path, form: Form = DETECT, text: TextReader | None = None) -> Table:
     """The whole file as one table."""
     (table,) = _read(path, form, _WHOLE, text)
-    return table
+    return replace(table, findings=(*table.findings, *serial_note(table)))
 
 
 def read_blocks(path: Path, form: Form = DETECT, block_bytes: int = 32 << 20) -> Iterator[Table]:

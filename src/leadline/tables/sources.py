@@ -38,10 +38,15 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
     """Write CSV or Parquet, as the name's ending says."""
     check_table_name(path)
     with atomic_write(path) as stream:
-        if path.suffix.lower() == ".parquet":
-            frame.write_parquet(stream)
-        else:
-            _as_text(frame).write_csv(stream)
+        try:
+            if path.suffix.lower() == ".parquet":
+                frame.write_parquet(stream)
+            else:
+                _as_text(frame).write_csv(stream)
+        except pl.exceptions.ComputeError as error:
+            if "os error" not in str(error):
+                raise
+            raise OSError(str(error).rpartition(": ")[2]) from error  # So Polars reports a full disk.
 
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:

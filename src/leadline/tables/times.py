@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leadline.core.arrays import Floats, first_true
+from leadline.core.findings import Finding
 from leadline.tables.numbers import cleaned, numbers, require_plain
 from leadline.tables.table import Table
 
@@ -49,6 +50,7 @@ def times(table: Table, name: str) -> Times:
     if column.dtype.is_integer() and not serial:
         return Times(column.to_numpy().astype(np.int64, copy=False), "index")
     values = numbers(table, name, _USE_ISO)
+    serial = serial and values.min() < _LAST_SERIAL  # Else they count from 1970, beside a file that has serials.
     if (row := first_true(~(np.abs(values) < (_LAST_SERIAL if serial else np.inf)))) is not None:
         raise table.error(row, name, "{value} is not " + ("an Excel date." if serial else "a time."), _USE_ISO)
     if serial:
@@ -56,6 +58,19 @@ def times(table: Table, name: str) -> Times:
     if (values == np.rint(values)).all() and np.abs(values).max() < 2**62:
         return Times(values.astype(np.int64), "index")
     return Times(values, "number")
+
+
+def serial_note(table: Table) -> tuple[Finding, ...]:
+    """Numbers in a column `time` are taken as they are, even where they could be dates from 2000 to 2050."""
+    positions = [at for at, name in enumerate(table.names) if name.casefold() in ("time", "timestamp")]
+    if table.dates or not positions:
+        return ()
+    column = table.load(positions[0])
+    ends = (column[0], column[-1]) if table.origin is None else (column[int(table.origin[at])] for at in (0, -1))
+    if not all(re.match(_SERIAL, text) and "36526" <= text < "55000" for text in map(str, ends)):
+        return ()
+    message = f"The times of {table.name} were read as plain numbers, but could be Excel's serial numbers for dates."
+    return (Finding("serial-dates", "note", message, "If they are dates, give --dates excel."),)
 
 
 def _is_called_date(name: str) -> bool:
