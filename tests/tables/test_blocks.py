@@ -111,7 +111,7 @@ def test_blocks_are_small_and_their_sources_travel(path):
     ],
 )
 def test_blocks_never_read_one_column_in_two_ways(path, cells, cast, message):
-    path.write_text("a,b\n" + "".join(f'"{cell}",1\n' for cell in cells))
+    path.write_text("a,b\n" + "".join(f'"{cell}",0.5\n' for cell in cells))
     with pytest.raises(InputError, match=message):
         [cast(block, "a") for block in read_blocks(path, Form(), 1)]
 

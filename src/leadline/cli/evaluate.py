@@ -48,7 +48,7 @@ def evaluate(
     - `behavior`: as a target, the logging policy itself
 
     Args:
-        log: CSV or Parquet files, with one row for each decision.
+        log: CSV, Parquet, JSON Lines or Excel files, or patterns or folders of them, with one row for each decision.
         behavior: The policy that made the log.
         target: A policy to evaluate. Repeat the flag to compare several.
         method: window weighs each reward by its last few actions; calibrated is the minimax estimator, and needs

@@ -25,7 +25,7 @@ def learn(
     The policy looks at the --state columns.
 
     Args:
-        log: CSV or Parquet files, with one row for each decision.
+        log: CSV, Parquet, JSON Lines or Excel files, or patterns or folders of them, with one row for each decision.
         behavior: The policy that made the log, such as treat:0.5.
         out: The .csv or .parquet file for the policy, which evaluate reads as table:FILE.
         level: The confidence level.

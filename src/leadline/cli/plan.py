@@ -38,7 +38,7 @@ def plan(
     From constants: `leadline plan --mixing-time 2 --action-overlap 2 --reward-range 0 1 --rows 100000`
 
     Args:
-        pilot: CSV or Parquet files, as for `leadline evaluate`.
+        pilot: The files of a log, as for `leadline evaluate`.
         rows: The size of the planned log, in all.
         error: The error to reach, in reward units. With a pilot, half the width of evaluate's interval. Without one,
             a bound on the root-mean-square error of method calibrated.

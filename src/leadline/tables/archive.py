@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 from leadline.core import limits
 from leadline.core.errors import InputError
@@ -23,6 +24,17 @@ _TEXT_START = re.compile(rb"<(?:\w+:)?si[\s/>]")
 _FAILED = re.compile(rb"<v>#(?!N/A)|</f>(?:<v ?/>|<v></v>)?</c>")
 _ODS_TAG = re.compile(rb"<table:(table|table-row|table-cell|covered-table-cell)((?:\s[^>]*)?)>")
 _ODS_REPEAT = re.compile(rb"""-repeated=["'](\d{1,18})""")
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    expat.ExpatError,
+    ElementTree.ParseError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    ValueError,
+)
 _SAVE_AS = "Save the table as .xlsx, CSV or Parquet. Unpack any archive but gzip."
 
 
@@ -32,6 +44,10 @@ def inspect(data: bytes, name: str) -> list[str | None]:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
             _check_bytes(sum(part.file_size for part in parts), name)
+            for part in parts:  # The loader never returns from some XML that lacks a closing tag.
+                if part.file_size and part.filename.startswith(("xl/", "content.xml")):
+                    with archive.open(part) as stream:
+                        expat.ParserCreate().ParseFile(stream)
             if "xl/workbook.xml" in archive.namelist():
                 texts = _text_sizes(archive)
                 return [_excel_sheet(archive, part, texts, name) for part in _sheet_parts(archive)]
@@ -39,8 +55,7 @@ def inspect(data: bytes, name: str) -> list[str | None]:
                 return _open_document(archive, name)
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, EOFError, LookupError, OSError, RuntimeError,
-            ValueError) as error:  # fmt: skip
+    except _DAMAGE as error:
         raise InputError(f"{name} is damaged: {error}.", "Copy or export the file again.") from error
     raise InputError(f"{name} is an archive, but not an .xlsx or .ods workbook.", _SAVE_AS)
 
@@ -60,8 +75,7 @@ def _pieces(archive: zipfile.ZipFile, part: str, ending: bytes) -> Iterator[byte
 
 def _sheet_parts(archive: zipfile.ZipFile) -> list[str]:
     book, links = (
-        ElementTree.fromstring(b"".join(_pieces(archive, part, b">")))
-        for part in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
+        ElementTree.fromstring(archive.read(part)) for part in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
     )
     targets = {link.get("Id"): link.get("Target", "") for link in links}
     ids = [value for sheet in book.findall(".//{*}sheet") for key, value in sheet.items() if key.endswith("}id")]

@@ -77,15 +77,15 @@ class _Parser:
         """Polars reads a regular block. It pads short rows in silence, so anything else goes row by row."""
         separator = self.dialect.separator
         quotes = paired_quotes(block, separator)
-        if quotes is None or len(quotes) % 2 or separator == " " or block.startswith(codecs.BOM_UTF8):
+        if quotes is None or quotes % 2 or separator == " " or block.startswith(codecs.BOM_UTF8):
             return None
         try:
             frame = pl.read_csv(block, has_header=False, separator=separator, schema=self._schema)
         except (pl.exceptions.PolarsError, ValueError):
             return None
         if frame.to_series(frame.width - 1).has_nulls():
-            between = count(block, separator.encode()) - (int(_within(frame, separator).sum()) if len(quotes) else 0)
-            blank = _empty_lines(block, quotes) if between != frame.height * (frame.width - 1) else 0
+            between = count(block, separator.encode()) - (int(_within(frame, separator).sum()) if quotes else 0)
+            blank = _empty_lines(block) if between != frame.height * (frame.width - 1) else 0
             if between != (frame.height - blank) * (frame.width - 1):
                 return None
         return frame
@@ -123,6 +123,7 @@ def _breaks(frame: pl.DataFrame) -> Ints:
     return np.repeat(np.arange(frame.height), _within(frame, "\n"))
 
 
-def _empty_lines(block: bytes, quotes: Ints) -> int:
-    ends = np.frombuffer(block, np.uint8) == ord("\n")
+def _empty_lines(block: bytes) -> int:
+    data = np.frombuffer(block, np.uint8)
+    ends, quotes = data == ord("\n"), np.flatnonzero(data == ord('"'))
     return int(np.count_nonzero(np.searchsorted(quotes, np.flatnonzero(ends[1:] & ends[:-1])) % 2 == 0))

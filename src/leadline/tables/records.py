@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from leadline.core import limits
-from leadline.core.arrays import Ints
+from leadline.tables.text import CACHED_BYTES
 
 
 def blocks_of(pieces: Iterable[bytes], size: int, separator: str | None = None) -> Iterator[bytes]:
@@ -32,28 +32,33 @@ def blocks_of(pieces: Iterable[bytes], size: int, separator: str | None = None) 
         yield block
 
 
-def paired_quotes(block: bytes, separator: str) -> Ints | None:
-    """Where the quotes are, if they open and close cells by turns. None if any stands elsewhere, as in `5" disk`."""
+def paired_quotes(block: bytes, separator: str) -> int | None:
+    """The number of quotes, if they open and close cells by turns. None if any stands elsewhere, as in `5" disk`."""
     if b'"' not in block:
-        return np.empty(0, np.int64)
-    data = np.frombuffer(block, np.uint8)
-    quotes = np.flatnonzero(data == ord('"'))
-    edge = np.zeros(256, bool)
-    edge[list(f'{separator}\n"'.encode())] = True
-    # The block ends with a line feed, which so stands before its first byte too.
-    return quotes if edge[data[quotes[::2] - 1]].all() and edge[data[quotes[1::2] + 1]].all() else None
+        return 0
+    data, total = np.frombuffer(block, np.uint8), 0
+    edges = f'{separator}\n"'.encode()
+    for start in range(0, len(data), CACHED_BYTES):
+        outer = np.flatnonzero(data[start : start + CACHED_BYTES] == ord('"'))
+        outer[total % 2 :: 2] += start - 1  # The block ends with a line feed, which so stands before its start too.
+        outer[1 - total % 2 :: 2] += start + 1
+        if data.take(outer).tobytes().translate(None, edges):
+            return None
+        total += len(outer)
+    return total
 
 
 def _last_end(block: bytes, separator: str) -> int:
     quotes = paired_quotes(block, separator)
     if quotes is None:
         mark = re.escape(separator.encode())
-        cell = rb'(?: *"[^"]*(?:""[^"]*)*"(?!")|(?! *"))[^%b\n]*' % mark
-        row, end = re.compile(rb"%b(?:%b%b)*\n" % (b"(?>" + cell + b")", mark, b"(?>" + cell + b")")), 0
+        cell = rb'(?>(?: *"[^"]*(?:""[^"]*)*"(?!")|(?! *"))[^%b\n]*)' % mark
+        row, end = re.compile(rb"%b(?:%b%b)*\n" % (cell, mark, cell)), 0
         while found := row.match(block, end):
             end = found.end()
         return end
     end = len(block)
-    while (before := int(np.searchsorted(quotes, end))) % 2:
-        end = block.rfind(b"\n", 0, int(quotes[before - 1])) + 1
+    while quotes % 2:
+        start = block.rfind(b"\n", 0, block.rfind(b'"', 0, end)) + 1
+        quotes, end = quotes - block.count(b'"', start, end), start
     return end

@@ -11,6 +11,7 @@ from leadline.core import limits
 from leadline.core.errors import InputError
 
 CHUNK_BYTES = 1 << 20
+CACHED_BYTES = 1 << 18  # NumPy is several times faster on slices that fit the cache.
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -113,7 +114,8 @@ def as_text(data: bytes, name: str) -> str:
 def count(data: bytes, byte: bytes) -> int:
     """As `data.count(byte)`, several times faster."""
     array = np.frombuffer(data, np.uint8)
-    return sum(int(np.count_nonzero(array[at : at + (1 << 18)] == byte[0])) for at in range(0, len(array), 1 << 18))
+    slices = (array[at : at + CACHED_BYTES] for at in range(0, len(array), CACHED_BYTES))
+    return sum(int(np.count_nonzero(part == byte[0])) for part in slices)
 
 
 def _evident_encoding(start: bytes) -> str | None:
