@@ -154,6 +154,21 @@ def test_a_bad_cell_is_named_by_its_file_and_row(tmp_path, monkeypatch, form, co
     assert causes[0] == causes[1]
 
 
+@pytest.mark.parametrize(
+    ("column", "early", "late", "words"),
+    [
+        ("reward", "0.25", "0,25", "reads as --decimal '.' in some rows, and ',' in others"),
+        ("time", "13/01/2026", "01/13/2026", "reads as --dates 'day-first' in some rows"),
+        ("time", "13/01/2026", "02/03/2026", "may have the day first or the month first"),
+    ],
+)
+def test_parts_cannot_read_a_column_in_different_ways(tmp_path, column, early, late, words):
+    columns = {"unit": range(2000), "time": 0, "action": [0, 1] * 1000, "reward": 1}
+    pl.DataFrame(columns | {column: [early] * 1000 + [late] * 1000}).write_csv(tmp_path / "log.csv")
+    with pytest.raises(ll.InputError, match=words):
+        ll.evaluate(ll.read_log(tmp_path / "log.csv", behavior="uniform"), "always:1")
+
+
 def test_a_row_that_two_files_both_hold_is_refused(tmp_path):
     pattern, _ = saved(trial(), tmp_path, "by day")
     pl.read_parquet(tmp_path / "log2.parquet")[5].write_parquet(tmp_path / "log99.parquet")

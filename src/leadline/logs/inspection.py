@@ -14,6 +14,17 @@ from leadline.logs.contents import Contents
 from leadline.logs.randomization import Frequencies, Outline, merged_remarks
 from leadline.logs.rule import refuse_typos
 
+Settled = dict[tuple[str, str], str]
+
+
+def _alike(one: Settled, other: Settled) -> Settled:
+    for (column, flag), reading in other.items():
+        if one.get((column, flag), reading) != reading:
+            readings = f"{one[column, flag]!r} in some rows, and {reading!r} in others"
+            cause = f"Column {quoted(column)} reads as --{flag} {readings}."
+            raise InputError(cause, f"Write it in one way throughout, and name that with --{flag}.")
+    return one | other
+
 
 @dataclass(frozen=True, eq=False)
 class Inspection(Mergeable):
@@ -23,6 +34,7 @@ class Inspection(Mergeable):
     outline: Outline = merged_by(either)
     rewarded: bool = merged_by(operator.or_)
     remarks: tuple[Finding, ...] = merged_by(merged_remarks)
+    settled: Settled = merged_by(_alike)
 
     def findings(self, source: str) -> tuple[Finding, ...]:
         """Raises for what is wrong only if it holds in every part."""
@@ -45,4 +57,4 @@ def inspect(log: Contents) -> Inspection:
     )
     rewarded = not (np.isnan(log.rewards[0]) and np.isnan(log.rewards).all())
     frequencies = randomization.frequencies_of(log)
-    return Inspection(log.layout.units, frequencies, log.idle, randomization.outline_from(log), rewarded, remarks)
+    return Inspection(log.layout.units, frequencies, log.idle, randomization.outline_from(log), rewarded, remarks, {})

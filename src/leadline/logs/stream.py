@@ -51,7 +51,7 @@ class Stream:
         if len(self.shelf) > limits.ROWS_AT_ONCE:
             cause = f"This needs the whole log in memory, and it has {len(self.shelf):,} rows."
             raise InputError(cause, f"Give a part of it: the limit is {limits.ROWS_AT_ONCE:,} rows.")
-        return contents_from(replace(self.shelf.table(self.roles.columns), is_whole=True), self.roles)
+        return contents_from(replace(self.shelf.table(self.roles.columns), settled=None), self.roles)
 
     def fold(self, work: Callable[[Contents], _Sum], mentions: Iterable[str] = ()) -> _Sum:
         """The sum of `work` over the parts, taken in their order, so that it does not depend on the workers.
@@ -105,8 +105,8 @@ def _worked(
         if not len(table := part.table(roles.columns)):
             return None
         log = contents_from(table, roles)
-        inspection = inspect(log)
-        return work(log), inspection
+        inspection, answer = inspect(log), work(log)
+        return answer, replace(inspection, settled=dict(table.settled or {}))
     except NotDealt as lack:
         return lack.column
 

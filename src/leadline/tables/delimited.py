@@ -1,5 +1,6 @@
 """Reading delimited text, every cell as text."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from leadline.core.findings import Finding
 from leadline.core.words import counted
 from leadline.tables.form import Form, form_note
 from leadline.tables.records import blocks_of, paired_quotes
-from leadline.tables.rows import finished, without_blanks
+from leadline.tables.rows import check_spread, finished, without_blanks
 from leadline.tables.sniff import Dialect, sniff
 from leadline.tables.table import Source, Table
 from leadline.tables.text import Text, count
@@ -49,7 +50,10 @@ class _Parser:
     first_short: int = 0
 
     def table(self, block: bytes) -> Table:
+        blank = len(block) - len(block := block.lstrip(b"\n"))  # Polars would not count these.
+        self.line, self.row = self.line + blank, self.row + blank
         lines = count(block, b"\n")
+        check_spread(block, lines, len(self.dialect.header), self.name)
         frame = self._regular(block)
         frame = self._row_by_row(block) if frame is None else frame
         breaks = None if frame.height == lines else _breaks(frame)
@@ -73,15 +77,15 @@ class _Parser:
         """Polars reads a regular block. It pads short rows in silence, so anything else goes row by row."""
         separator = self.dialect.separator
         quotes = paired_quotes(block, separator)
-        if quotes is None or len(quotes) % 2 or separator == " " or block.startswith((b"\n", b"\xef\xbb\xbf")):
+        if quotes is None or quotes % 2 or separator == " " or block.startswith(codecs.BOM_UTF8):
             return None
         try:
             frame = pl.read_csv(block, has_header=False, separator=separator, schema=self._schema)
         except (pl.exceptions.PolarsError, ValueError):
             return None
         if frame.to_series(frame.width - 1).has_nulls():
-            between = count(block, separator.encode()) - (int(_within(frame, separator).sum()) if len(quotes) else 0)
-            blank = _empty_lines(block, quotes) if between != frame.height * (frame.width - 1) else 0
+            between = count(block, separator.encode()) - (int(_within(frame, separator).sum()) if quotes else 0)
+            blank = _empty_lines(block) if between != frame.height * (frame.width - 1) else 0
             if between != (frame.height - blank) * (frame.width - 1):
                 return None
         return frame
@@ -119,6 +123,7 @@ def _breaks(frame: pl.DataFrame) -> Ints:
     return np.repeat(np.arange(frame.height), _within(frame, "\n"))
 
 
-def _empty_lines(block: bytes, quotes: Ints) -> int:
-    ends = np.frombuffer(block, np.uint8) == ord("\n")
+def _empty_lines(block: bytes) -> int:
+    data = np.frombuffer(block, np.uint8)
+    ends, quotes = data == ord("\n"), np.flatnonzero(data == ord('"'))
     return int(np.count_nonzero(np.searchsorted(quotes, np.flatnonzero(ends[1:] & ends[:-1])) % 2 == 0))

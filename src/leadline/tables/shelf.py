@@ -21,8 +21,8 @@ from leadline.core.findings import Finding
 from leadline.core.scratch import Scratch, check_visible
 from leadline.core.workers import Workers
 from leadline.tables.files import damaged, is_parquet, read_blocks
-from leadline.tables.form import Form
-from leadline.tables.sources import EVERY_FILE, common_type, joined_findings, joined_names
+from leadline.tables.form import Form, merged_notes
+from leadline.tables.sources import EVERY_FILE, common_type, joined_names
 from leadline.tables.table import Source, Table
 
 MOST_ROWS, MOST_BYTES = 5_000_000, 100 << 20  # Past either, files are not read at once.
@@ -91,7 +91,7 @@ class Shelf:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return joined_findings([file.findings for file in self.files])
+        return merged_notes([finding for file in self.files for finding in file.findings])
 
     def stretch(self, start: int, stop: int) -> Shelf:
         first, last = np.searchsorted(self._edges, [start, stop - 1], side="right") - 1
@@ -129,7 +129,7 @@ class Shelf:
             return loaded[name]
 
         source = Source(self.name, rows)
-        return Table(self.names, load, (source,), decimal=self.decimal, dates=self.dates, place=where, is_whole=False)
+        return Table(self.names, load, (source,), decimal=self.decimal, dates=self.dates, settled={}, place=where)
 
 
 def is_large(paths: Sequence[Path]) -> bool:

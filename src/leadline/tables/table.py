@@ -20,6 +20,7 @@ class Source:
     """One file or frame. Or one block of a file, after `first_row` earlier rows.
 
     `first_line` is the line of its first row. `breaks` lists a row once for each line end inside its cells.
+    In a `sheet`, its rows are the lines.
     """
 
     name: str
@@ -28,10 +29,13 @@ class Source:
     in_memory: bool = False
     first_row: int = 0
     breaks: Ints | None = field(default=None, compare=False)
+    sheet: str | None = None
 
     def describe(self, index: int) -> str:
         """Rows count from 1, below the header."""
         row = self.first_row + index
+        if self.first_line is not None and self.sheet is not None:
+            return f"row {row + 1} (row {self.first_line + index} of sheet {quoted(self.sheet)})"
         if self.first_line is not None:
             inside = 0 if self.breaks is None else int(self.breaks.searchsorted(index))
             return f"row {row + 1} (line {self.first_line + index + inside})"
@@ -43,9 +47,11 @@ class Table:
     """Named columns, loaded when first used.
 
     `load` gives the column at a position, over all the rows of `sources`. `origin` picks and orders those rows.
-    `decimal` is the decimal mark of numbers held as text, or None if the file does not show it. `dates` is
-    "day-first" or "month-first" if the user said which. A table that is only a part of a log is not `is_whole`, and
-    its `place` says where each of its rows came from.
+    `decimal` is the decimal mark of numbers held as text, or None if the file does not show it. Where the
+    sources differ in it, `decimals` has the mark of each. `dates` is as in `Form`.
+
+    A table that is only a part of a log has `settled`, which records how each column's numbers or dates were read, so
+    that the parts can be held to one reading. Its `place` says where each of its rows came from.
     """
 
     names: Sequence[str]
@@ -55,12 +61,17 @@ class Table:
     decimal: str | None = "."
     findings: tuple[Finding, ...] = ()
     dates: str | None = None
+    decimals: tuple[str | None, ...] = ()
+    settled: dict[tuple[str, str], str] | None = None
     place: Callable[[int], str] | None = None
-    is_whole: bool = True
     _loaded: dict[str, pl.Series] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return sum(source.rows for source in self.sources) if self.origin is None else len(self.origin)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.settled is None
 
     @property
     def name(self) -> str:
