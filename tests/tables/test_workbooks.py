@@ -109,6 +109,13 @@ def test_a_failed_formula_is_reported_for_its_own_sheet(book):
     assert "cell B4" in finding(read_table(path, Form(sheet="bad")), "failed-formulas").message
 
 
+def test_a_failed_formula_in_an_open_document(tmp_path):
+    marks = 'xmlns:calcext="urn:calcext" office:value-type="string" office:string-value="" calcext:value-type="error"'
+    rows = ods_row("a", "b"), ods_row(1, 2), ods_row(1, "#DIV/0!").replace('office:value-type="string"', marks)
+    table = read_table(open_document(tmp_path / "a.ods", *rows))
+    assert "row 3, column 2" in finding(table, "failed-formulas").message
+
+
 def test_older_and_open_formats(tmp_path):
     rows = [ods_row("My trial"), ods_row("unit", "reward"), ods_row("007", 1e-12), ods_row("007", 2), ods_row(7, 0.4)]
     for path in (open_document(tmp_path / "a.ods", *rows), ROOT / "tests" / "tables" / "trial.xls"):
