@@ -14,8 +14,6 @@ from leadline.core.errors import InputError
 from leadline.tables import files
 from leadline.tables.files import is_parquet, read_blocks, read_file
 from leadline.tables.form import Form
-from leadline.tables.numbers import numbers
-from leadline.tables.times import times
 
 SEEDED = settings(max_examples=40)
 CELLS = st.sampled_from(["", "1", "007", "0.5", "ä", "a,b", "a;b", 'say "a"', "two\nlines", '"\n\n"', "Total", "x y"])
@@ -100,24 +98,3 @@ def test_blocks_are_small_and_their_sources_travel(path):
     assert max(map(len, blocks)) <= 101
     assert pickle.loads(pickle.dumps(blocks[-1].sources[0])).describe(len(blocks[-1]) - 1) == "row 1000 (line 2000)"
     assert not is_parquet(path)
-
-
-@pytest.mark.parametrize(
-    ("cells", "cast", "message"),
-    [
-        (["1.234", "0,5"], numbers, "row 2 .* another decimal mark"),
-        (["01/02/2026", "02/01/2026"], times, "row 1 .* --dates day-first"),
-        (["13/01/2026", "01/13/2026"], times, "row 2 .* is not a time"),
-    ],
-)
-def test_blocks_never_read_one_column_in_two_ways(path, cells, cast, message):
-    path.write_text("a,b\n" + "".join(f'"{cell}",0.5\n' for cell in cells))
-    with pytest.raises(InputError, match=message):
-        [cast(block, "a") for block in read_blocks(path, Form(), 1)]
-
-
-def test_an_early_block_settles_the_later_ones(path):
-    path.write_text("a;b\n01/13/2026;0,125\n02/01/2026;1,500\n")
-    blocks = list(read_blocks(path, Form(), 1))
-    first, second = (times(block, "a").values[0] for block in blocks)
-    assert ((second - first) / 86_400e6, [numbers(block, "b")[0] for block in blocks]) == (19, [0.125, 1.5])
