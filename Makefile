@@ -4,7 +4,7 @@ READY := .venv/.ready
 PEERS := .venv-peers
 PYTHONS ?= python3.11 python3.13
 
-.PHONY: demo test check install dist check-install surface bench bench-windows bench-frames bench-align bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan bench-no-anchors bench-large bench-outside lock
+.PHONY: demo test check install dist check-install surface studies bench bench-windows bench-frames bench-align bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan bench-no-anchors bench-large bench-outside lock
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -30,6 +30,10 @@ check-install: dist
 
 surface: $(READY)
 	$(BIN)/python tests/surface.py
+
+studies: $(READY)
+	$(BIN)/leadline study all --out build/studies
+	$(BIN)/python scripts/studies_page.py build/studies
 
 bench: bench-frames bench-align bench-audit bench-latent bench-windows
 

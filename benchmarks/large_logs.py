@@ -1,6 +1,6 @@
 """`leadline evaluate` on logs that stay on disk, beside the time Polars needs just to read the same columns.
 
-Each figure is a whole process, from its start to its end, and the best of a few turns. The files take about 2 GB.
+Each figure is a whole process, from its start to its end, and the best of a few turns. A row takes 40 bytes of disk.
 """
 
 import argparse
@@ -10,9 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import distributed
 import numpy as np
 import polars as pl
 from timing import machine, verdict
@@ -20,6 +23,8 @@ from timing import machine, verdict
 import leadline as ll
 
 STEPS, DAYS, UNITS_AT_ONCE = 1000, 100, 5000
+MOST_READ = 2 * 10**8  # Polars holds what it reads, at 32 bytes a row.
+SORTED, BY_DAY, CLUSTER = "sorted", "by day", "by day, two Dask workers"
 READ = "import polars as pl, sys; pl.read_parquet(sys.argv[1], columns=['unit', 'time', 'action', 'reward']); print(0)"
 OPTIONS = ("--behavior", "treat:0.5", "--target", "always:1", "--method", "window", "--depth", "16", "--json")
 
@@ -56,14 +61,22 @@ def run(*arguments: object) -> Run:
     )
 
 
-def measure(folder: Path, turns: int) -> dict[str, Run]:
-    commands = {
-        "Polars reads": ("-c", READ, folder / "sorted.parquet"),
-        "sorted": ("-m", "leadline", "evaluate", folder / "sorted.parquet", *OPTIONS),
-        "by day": ("-m", "leadline", "evaluate", folder / "day-*", "--scratch", folder, *OPTIONS),
-    }
+@contextmanager
+def two_workers() -> Iterator[str]:
+    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster:
+        yield cluster.scheduler_address
+
+
+def measure(folder: Path, rows: int, turns: int) -> dict[str, Run]:
+    by_day = ("-m", "leadline", "evaluate", folder / "day-*", "--scratch", folder, *OPTIONS)
+    commands = {"Polars reads": ("-c", READ, folder / "sorted.parquet")} if rows <= MOST_READ else {}
+    commands |= {SORTED: ("-m", "leadline", "evaluate", folder / "sorted.parquet", *OPTIONS), BY_DAY: by_day}
     runs = [{name: run(*command) for name, command in commands.items()} for _ in range(turns)]
-    return {name: min((turn[name] for turn in runs), key=lambda one: one.seconds) for name in commands}
+    with two_workers() as address:
+        for turn in runs:
+            turn[CLUSTER] = run(*by_day, "--cluster", address)
+    return {name: min((turn[name] for turn in runs), key=lambda one: one.seconds) for name in runs[0]}
 
 
 def table(result: dict[str, Any]) -> np.ndarray:
@@ -71,6 +84,11 @@ def table(result: dict[str, Any]) -> np.ndarray:
     return np.array(
         [target["value"], *target["interval"], *(cell for row in target["by_depth"] for cell in row.values())]
     )
+
+
+def difference(one: Run, other: Run) -> float:
+    ours, theirs = table(one.printed), table(other.printed)
+    return (np.abs(ours - theirs) / np.maximum(np.abs(ours), 1)).max()
 
 
 def main() -> None:
@@ -87,21 +105,19 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             # A child's peak memory starts at its parent's, so the parent never holds the rows.
             subprocess.run([sys.executable, __file__, "--rows", str(rows), "--write", f"{folder}/log"], check=True)
-            results.append(runs := measure(Path(folder, "log"), arguments.turns))
+            results.append(runs := measure(Path(folder, "log"), rows, arguments.turns))
         for name, one in runs.items():
-            ratio = one.seconds / runs["Polars reads"].seconds
-            print(f"| {rows:.0e} | {name} | {one.seconds:.1f} | {ratio:.2f} | {one.gigabytes:.2f} |", flush=True)
+            ratio = f"{one.seconds / runs['Polars reads'].seconds:.2f}" if rows <= MOST_READ else ""
+            memory = "" if name == CLUSTER else f"{one.gigabytes:.2f}"
+            print(f"| {rows:.0e} | {name} | {one.seconds:.1f} | {ratio} | {memory} |", flush=True)
     small, large = results
-    ours, dealt = table(large["sorted"].printed), table(large["by day"].printed)
+    read = large if "Polars reads" in large else small
     for name, figure, most in (
-        ("Sorted: time over Polars' read", large["sorted"].seconds / large["Polars reads"].seconds, 3),
-        ("Sorted: GB", large["sorted"].gigabytes, 1),
-        ("By day: GB", large["by day"].gigabytes, 2),
-        ("By day: largest difference", (np.abs(ours - dealt) / np.maximum(np.abs(ours), 1)).max(), 1e-9),
-        *(
-            (f"Ten times the rows, {name}", large[name].seconds / small[name].seconds, 12)
-            for name in ("sorted", "by day")
-        ),
+        ("Sorted: time over Polars' read", read[SORTED].seconds / read["Polars reads"].seconds, 3),
+        ("Sorted: GB", large[SORTED].gigabytes, 1),
+        ("By day: GB", large[BY_DAY].gigabytes, 2),
+        *((f"Largest difference, {name}", difference(large[SORTED], large[name]), 1e-9) for name in (BY_DAY, CLUSTER)),
+        *((f"Ten times the rows, {name}", large[name].seconds / small[name].seconds, 12) for name in (SORTED, BY_DAY)),
     ):
         print(f"{name}: {figure:.3g}, target {most:g}: {verdict(figure <= most)}")
     return None

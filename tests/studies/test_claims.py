@@ -1,10 +1,12 @@
 """Each study runs in its quick form, and its verdicts follow its measurements."""
 
+import re
 from functools import cache
 
 import numpy as np
 import polars as pl
 import pytest
+from helpers import ROOT
 
 from leadline.studies.catalog import NAMES, design_of
 from leadline.studies.running import run_job, tables_of
@@ -31,6 +33,13 @@ def test_every_figure_has_labels_a_prediction_and_a_claim(name):
         assert {"predicted", "bound"} & {one.kind for one in series}
         assert all(len(np.asarray(one.x)) == len(np.asarray(one.y)) > 0 for one in series)
         assert not any("nan" in claim.measured.split() for claim in section.claims)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_manual_lists_every_claim(name):
+    page = (ROOT / "docs/studies.md").read_text(encoding="utf-8").replace(r"\|", "|")
+    part = page.split(f"`leadline study {name} --out")[1].split("###")[0]
+    assert re.findall(r"^\| (.*?) \| \**(?:yes|no|unclear)", part, re.MULTILINE) == list(verdicts(name, measured(name)))
 
 
 # A study, a table, a false measurement, and words of a claim that holds until then.

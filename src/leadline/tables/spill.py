@@ -108,14 +108,13 @@ def _deal(hashes: Hashes, columns: Sequence[str], buckets: int, task: tuple[Shel
     bucket = (hashes(table) % np.uint64(buckets)).astype(np.uint16 if buckets < 2**16 else np.uint32)
     order = pl.Series(np.argsort(bucket, kind="stable").astype(np.uint32))
     numbers = pl.int_range(first, first + len(shelf), eager=True) if _PLACE in columns else None
-    frame = pl.DataFrame(
-        {str(at): numbers if name == _PLACE else table.column(name) for at, name in enumerate(columns)}
-    )
+    dealt = {str(at): numbers if name == _PLACE else table.column(name) for at, name in enumerate(columns)}
+    frame = pl.DataFrame(dealt)[order]  # A gather for each bucket would cost more than its rows, once there are many.
     edges, offsets = np.append(0, np.cumsum(np.bincount(bucket, minlength=buckets))), [8 * (buckets + 1)]
     with atomic_write(path, durable=False) as stream:
         stream.seek(offsets[0])
         for start, stop in pairwise(edges.tolist()):
-            stream.write(frame[order[start:stop]].write_ipc_stream(None, compression="lz4").getbuffer())
+            stream.write(frame[start:stop].write_ipc_stream(None, compression="lz4").getbuffer())
             offsets.append(stream.tell())
         stream.seek(0)
         stream.write(np.array(offsets, "<i8").tobytes())
