@@ -42,8 +42,10 @@ MADE_BY_USERS = (ll.Reading, ll.Unknown)  # Any other dataclass is a result, who
 
 _POLICIES = "log.csv --behavior treat:0.5 --target always:1 --target always:0"
 _WORLD = "--world torus:4x4 --rate 0.3 --horizon 20"
-# Between them these fill the optional parts of each object. `demo` and `study` have no small input.
+# Between them these fill the optional parts of each object.
 RUNS = (
+    "demo",
+    "study noise --quick --workers 1 --out studies",
     "simulate fatigue --steps 50 --units 20 --out log.csv",
     "truth fatigue",
     f"evaluate {_POLICIES}",

@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -103,6 +105,21 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         interrupted()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_lack_of_memory_is_no_traceback(cli, monkeypatch):
+    monkeypatch.setattr(ll, "truth", lambda *_, **__: bytearray(2**62))
+    done = cli("truth", "fatigue")
+    assert (done.status, done.err.splitlines()[0]) == (2, "Error: There is not enough memory.")
+
+
+def test_printing_to_a_full_disk_is_no_traceback():
+    if not os.access("/dev/full", os.W_OK):
+        pytest.skip("this system has no /dev/full")
+    command = [sys.executable, "-m", "leadline", "truth", "fatigue"]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "Error: The disk is full.\nMake room, or send the output elsewhere.\n")
 
 
 def test_the_demo_shows_the_wrong_sign(cli):

@@ -42,6 +42,12 @@ def test_text_stays_text_and_numbers_stay_numbers():
     assert set(labels(read_table("out.csv"), "=a").names) == set(cells)
 
 
+def test_a_private_file_stays_private():
+    Path("out.csv").touch(0o600)
+    write_table(pl.DataFrame({"a": [1]}), Path("out.csv"))
+    assert (Path("out.csv").read_text(), Path("out.csv").stat().st_mode & 0o777) == ("a\n1\n", 0o600)
+
+
 def test_a_landmark_label_stays_text():
     fields = dict.fromkeys(ll.Placement.__dataclass_fields__, ())
     ll.Placement(**fields | {"sites": pl.DataFrame({"x": [0], "label": ["=1+1"]})}).save("out.csv")

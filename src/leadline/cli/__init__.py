@@ -1,5 +1,6 @@
 """The command line. A command imports its libraries when it runs, so that `--help` is quick."""
 
+import errno
 import os
 import signal
 import sys
@@ -58,7 +59,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         print_error(error, as_json="--json" in tokens)
         sys.exit(2)
+    except MemoryError:
+        remedy = "Give a smaller input or fewer draws, or use a machine with more memory."
+        print_error(InputError("There is not enough memory.", remedy), as_json="--json" in tokens)
+        sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        _drop_output()
+        print_error(InputError("The disk is full.", "Make room, or send the output elsewhere."), as_json=False)
+        sys.exit(2)
+
+
+def _drop_output() -> None:
+    """Python would otherwise try once more to write it, as it ends."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -45,6 +46,8 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     try:
         try:
             with draft.open("xb") as stream:
+                with suppress(OSError):  # A file that was private stays private.
+                    shutil.copymode(target, draft)
                 yield stream
                 stream.flush()
                 if durable:
