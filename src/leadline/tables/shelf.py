@@ -5,10 +5,11 @@ Parquet files are read where they lie. Any other file is first copied into Parqu
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -43,16 +44,17 @@ class _File:
     is_copy: bool = False
     decimal: str | None = "."
     findings: tuple[Finding, ...] = ()
+    opening: str = field(default_factory=secrets.token_hex)
 
     @property
     def header(self) -> Table:
         return Table(self.names, lambda position: pl.Series(dtype=self.types[position]), (self.source,))
 
     def read(self, columns: Sequence[pl.Expr], start: int, rows: int) -> pl.DataFrame:
-        with _reading(self.path, self.source.name) as scan:
+        with _reading(self.source.name):
             if _stamp(self.path) != self.stamp:
                 raise InputError(f"{self.source.name} has changed since it was opened.", "Read the log again.")
-            return scan.slice(start, rows).select(columns).collect()
+            return _scan(self.path, self.opening).slice(start, rows).select(columns).collect()
 
     def has(self, name: str) -> bool:
         """Not if the name occurs twice. That is refused only once the column is used."""
@@ -175,7 +177,8 @@ def _stored(form: Form, folder: Path | None, task: tuple[int, Path, str]) -> lis
 
 
 def _opened(path: Path, name: str) -> _File:
-    with _reading(path, name) as scan:
+    with _reading(name):
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         schema, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
         return _File(path, _stamp(path), rows, tuple(schema), tuple(schema.values()), Source(name, rows))
 
@@ -185,10 +188,18 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, int(status.st_mtime)
 
 
+@lru_cache(maxsize=4)
+def _scan(path: Path, opening: str) -> pl.LazyFrame:
+    """It keeps the file's footer, which grows with the file. Each `opening` reads that once, not once for each part."""
+    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    scan.collect_schema()
+    return scan
+
+
 @contextmanager
-def _reading(path: Path, name: str) -> Iterator[pl.LazyFrame]:
+def _reading(name: str) -> Iterator[None]:
     try:
-        yield pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        yield
     except FileNotFoundError as error:
         raise InputError(f"{name} is gone.", "Leave a log's files in place while it is in use.") from error
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
