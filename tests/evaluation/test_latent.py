@@ -172,12 +172,21 @@ def test_sensitivity_marks_where_the_sign_stops_being_settled():
     assert run(trial() | {"reward": np.random.default_rng(5).random(3000)}, BOTH).contrasts[0].sensitivity is None
 
 
+@pytest.mark.parametrize(("chance", "warned"), [(0.002, True), (0.2, False)])
+def test_rare_rewards_leave_the_model_unchecked(chance, warned):
+    columns = trial()
+    columns["reward"] = np.random.default_rng(1).random(len(columns["reward"])) < chance
+    assert ("unchecked-model" in codes(auto(columns, method="latent"))) == warned
+
+
 def test_adjusting_narrows_a_contrast_and_leaves_the_values():
     columns = trial(200, 20)
     columns["age"] = np.random.default_rng(1).normal(50, 10, 200)[columns["unit"]]
     columns["reward"] += columns["age"] / 2
     plain, adjusted = (run(columns, BOTH, depth=1, adjust=adjust) for adjust in ((), "age"))
     assert adjusted.targets == plain.targets
+    assert (adjusted.to_dict()["adjusted_for"], plain.adjusted_for) == (["age"], ())
+    assert "adjusted for 'age'" in " ".join(str(adjusted).split())
     assert adjusted.contrasts[0].interval().width < plain.contrasts[0].interval().width / 3
     assert 1 in adjusted.contrasts[0].interval()
     with pytest.raises(ll.InputError, match="changes within a unit"):

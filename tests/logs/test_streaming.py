@@ -1,6 +1,10 @@
 """A log on disk gives the answers, the findings and the refusals of the same log in memory."""
 
 import gc
+import os
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -209,6 +213,23 @@ def test_the_scratch_folder_goes_with_the_log(tmp_path):
     assert not folder.exists()
     result.save_report(tmp_path / "report.html")
     assert f"{result.rows:,} rows" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_the_scratch_folder_goes_when_the_command_is_ended(tmp_path, name):
+    trial().write_csv(tmp_path / "log.csv")
+    script = f"""if True:
+        import glob, signal, leadline.cli, leadline.tables.shelf
+        signal.signal(signal.SIGINT, signal.default_int_handler), signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        leadline.tables.shelf.MOST_BYTES = 0
+        leadline.evaluate = lambda *_, **__: (print(len(glob.glob("leadline-*"))), signal.raise_signal(signal.{name}))
+        leadline.cli.main()
+    """
+    flags = ["evaluate", "log.csv", "--behavior", "treat:0.5", "--target", "always:1", "--scratch", "."]
+    done = subprocess.run([sys.executable, "-c", script, *flags], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr, done.returncode) == ("1\n", "", 128 + getattr(signal, name))
+    assert not list(tmp_path.glob("leadline-*"))
 
 
 def test_plan_and_learn_take_a_log_on_disk(tmp_path):

@@ -85,6 +85,42 @@ def test_a_number_beside_text_with_a_comma(book, text, form, value):
     assert [list(numbers(table, name)) for name in "ab"] == [[1.234, value], [1.234, 2]]
 
 
+@pytest.mark.parametrize("number", [549, 549.5, -1.234])
+def test_a_number_does_not_settle_the_mark_of_text(book, number):
+    path = book(a=[["a", "b"], [number, 0.4], ["1.743", 1.234]])
+    with pytest.raises(ll.InputError, match=r"may mean 1\.743 or 1743"):
+        numbers(read_table(path), "a")
+    assert list(numbers(read_table(path), "b")) == [0.4, 1.234]
+    assert [list(numbers(read_table(path, Form(decimal=mark)), "a")) for mark in ".,"] == [
+        [number, 1.743],
+        [number, 1743],
+    ]
+
+
+@pytest.mark.parametrize(("other", "value"), [("0.25", 1.743), ("0,25", 1743)])
+def test_other_text_settles_it(book, other, value):
+    assert list(numbers(read_table(book(a=[["a", "b"], [0.5, other], ["1.743", 1.234]])), "a")) == [0.5, value]
+
+
+def test_date_cells_beside_written_dates_need_the_flag(book):
+    path = book(a=[["time", "a"], ["13.01.2026 12:00:00,5", 1], [datetime.datetime(2026, 1, 2, 12), 1]])
+    with pytest.raises(ll.InputError, match=r"not in the form of '13\.01\.2026.*"):
+        times(read_table(path), "time")
+    stamps = times(read_table(path, Form(dates="day-first")), "time").values
+    assert list(stamps) == [20466.5 * DAY + 500_000, 20455.5 * DAY]
+
+
+def test_a_german_workbook(book):
+    head = ["time", "action", "available", "reward"]
+    rows = [
+        ["1. Feb 2026", "ja", "WAHR", 2],
+        ["2. Feb 2026", "nein", "FALSCH", "#NV"],
+        ["3. Feb 2026", "nein", "WAHR", 4],
+    ]
+    log = ll.read_log(book(a=[head, *rows, ["Summe:", None, None, 6]]), behavior="treat:0.5", available="available")
+    assert (log.rows, log.actions, ll.evaluate(log, "behavior").value) == (3, ("0", "1"), 3)
+
+
 def test_only_the_text_is_in_doubt(book):
     table = read_table(book(a=[["a", "b"], ["1,500", 1.234]]))
     assert numbers(table, "b")[0] == 1.234

@@ -47,8 +47,8 @@ app.command(truth)
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. The exit status is 0 with an answer, and 2 for bad input."""
     tokens = list(sys.argv[1:] if arguments is None else arguments)
-    if arguments is None:  # A request to end then removes drafts and scratch files, as Ctrl-C does.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if arguments is None:
+        _end_cleanly()
     try:
         app(tokens, exit_on_error=False, print_error=False)
         sys.stdout.flush()
@@ -73,6 +73,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _drop_output()
         print_error(InputError("The disk is full.", "Make room, or send the output elsewhere."), as_json=False)
         sys.exit(2)
+
+
+def _end_cleanly() -> None:
+    """A request to end, or a closed terminal, then removes drafts and scratch files as Ctrl-C does."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(number := getattr(signal, name)) == signal.SIG_DFL:  # Not nohup.
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 def _drop_output() -> None:

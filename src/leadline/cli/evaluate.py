@@ -66,7 +66,7 @@ def evaluate(
         occupancy: A bound on how many times more often the target visits any state. By default there is none.
         reward_range: The lowest and highest possible reward.
         cluster: The address of a Dask scheduler, whose workers then read the files.
-        scratch: The folder in which unsorted rows are sorted. A cluster's workers must share it.
+        scratch: The folder for working copies of a large log. A cluster's workers must share it.
         report: An .html file to write: one self-contained page with the answer, charts and findings.
     """
     arguments = dict(locals())

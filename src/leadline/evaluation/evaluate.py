@@ -106,6 +106,7 @@ def evaluate(
         behavior=surveyed.outline.behavior_name,
         reward=surveyed.outline.reward,
         level=level,
+        adjusted_for=tuple(covariates) if whole.contrasts else (),
         by=by,
         groups=groups,
         findings=gravest_first(findings),

@@ -18,7 +18,7 @@ import numpy as np
 from leadline.core.arrays import Floats, first_true
 from leadline.core.findings import Finding
 from leadline.core.words import counted, quoted
-from leadline.evaluation.curves import Curve
+from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
 from leadline.evaluation.intervals import Basis
 from leadline.evaluation.latent.ensemble import Ensemble, Forecast
 from leadline.evaluation.latent.excerpt import Excerpt
@@ -35,6 +35,7 @@ _FASTEST_FADING = 0.8  # The model's error is never taken to fade faster than th
 _WINDOW_GAIN = 6  # A corrected window replaces the model if its variance is this many times smaller.
 _FADED = 0.5
 _BARELY_CHECKED = 2
+_RARE = 0.1
 _DEPTH_FINDINGS = ("still-moving", "shallow-depth", "short-blocks")
 
 
@@ -183,10 +184,8 @@ class ModelAnalysis:
             self.method == "auto" and settled and window.interval().width <= basis.interval(window.level).width
         ):
             return {}
-        if len(members) == 1 and (choice := self.windows.choices[members[0]]) and choice.deepest <= _BARELY_CHECKED:
-            message = f"For {name} the windows reach only depth {choice.deepest}, so they barely check the model."
-            remedy = "Collect more rows, or choose a target that is closer to the behavior policy."
-            self._findings.append(Finding("unchecked-model", "warning", message, remedy))
+        if len(members) == 1 and (choice := self.windows.choices[members[0]]):
+            self._check_reach(name, curve, choice.deepest)
         if self.method == "markov":
             rests_on = "The observed state is the whole state."
         elif verdict.depth is None:
@@ -204,6 +203,23 @@ class ModelAnalysis:
             "assumes": f"{rests_on} The stated probabilities are right. {sample.independence}",
             "_basis": replace(basis, centre=min(max(verdict.value, low), high)),
         }
+
+    def _check_reach(self, name: str, curve: Curve, deepest: int) -> None:
+        """Where nearly all rewards are the same, only the windows that end in another one can check the model."""
+        rewards = self._ensemble.observed.rewards
+        rewards = rewards[np.isfinite(rewards)]
+        unusual = float(np.mean(rewards != np.median(rewards)))
+        if deepest <= _BARELY_CHECKED:
+            cause = f"For {name} the windows reach only depth {deepest}, so they barely check the model."
+        elif unusual < _RARE and unusual * curve.ess[_BARELY_CHECKED + 1] < FEWEST_WINDOWS:
+            cause = (
+                f"Only {unusual:.2%} of the rewards differ from the rest, so for {name} the windows past depth "
+                f"{_BARELY_CHECKED} barely check the model, and a slow effect can lie outside the interval."
+            )
+        else:
+            return
+        remedy = "Collect more rows, or choose a target that is closer to the behavior policy."
+        self._findings.append(Finding("unchecked-model", "warning", cause, remedy))
 
     def _verdict(self, members: Sequence[int], forecast: Forecast, curve: Curve) -> _Verdict:
         from scipy.special import ndtr, stdtrit

@@ -190,12 +190,14 @@ class Group(_Answers):
 class Evaluation(_Answers):
     """The answers for a whole log. Print it to read it. `contrasts` has each pair of targets, in the order given.
 
-    `model` is the best fitted model, if there is one, in the form that `truth` and `simulate` take.
+    `adjusted_for` names the covariates of those contrasts. `model` is the best fitted model, if there is one, in the
+    form that `truth` and `simulate` take.
     """
 
     behavior: str
     reward: str
     level: float
+    adjusted_for: tuple[str, ...]
     by: str | None
     groups: tuple[Group, ...]
     findings: tuple[Finding, ...]
@@ -205,7 +207,8 @@ class Evaluation(_Answers):
     def to_dict(self) -> dict[str, Any]:
         """What `leadline evaluate --json` prints."""
         groups = [{"name": group.name, **group._shared_keys()} for group in self.groups]
-        about = {"behavior": self.behavior, "reward": self.reward, "level": self.level}
+        about: dict[str, Any] = {"behavior": self.behavior, "reward": self.reward, "level": self.level}
+        about["adjusted_for"] = list(self.adjusted_for)
         return json_object(
             {**about, **self._shared_keys(), "by": self.by, "groups": groups, "model": self.model}, self.findings
         )

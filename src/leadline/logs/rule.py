@@ -84,6 +84,8 @@ class _Parser:
         return InputError(f"The rule {quoted(self.condition)} {cause}.", remedy)
 
     def unexpected(self) -> InputError:
+        if self.tokens and self.tokens[0].text == "," and re.search(r"\d,\d", self.condition):
+            return self.error("has ',' out of place", "In a rule, write numbers with a decimal point, as in 2.5.")
         return self.error(f"has {quoted(self.tokens[0].text)} out of place" if self.tokens else "ends too early")
 
     def accept(self, *options: str) -> str | None:

@@ -51,7 +51,9 @@ def find(table: Table, name: str) -> str | None:
 def require(table: Table, name: str) -> str:
     """As `find`, for a column that must be there."""
     degrees = name in AXES and any(map(table.find, ("lat", "latitude")))
-    remedy = "Project latitude and longitude to metres first, as with UTM." if degrees else ""
+    remedy = (
+        "Project latitude and longitude to metres first, as with UTM." if degrees else "Rename the one that holds it."
+    )
     return find(table, name) or table.require(name, remedy)
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from leadline.core.findings import Finding
-from leadline.core.words import counted, quoted
+from leadline.core.words import counted, listed, quoted
 from leadline.evaluation.results import Contrast, Estimate, Evaluation, Group
 from leadline.evaluation.scan import COLLAPSED
 from leadline.report.text import UNKNOWN, decimals_for, findings_text, number, paragraph, safe, sections, table
@@ -53,7 +53,8 @@ def title(result: Evaluation) -> str:
     """What was estimated, and from what."""
     size = "one trajectory" if result.units == 1 else counted(result.units, "unit")
     source = f"{counted(result.rows, 'row')} in {size} logged under {result.behavior}"
-    return f"Long-run mean of {quoted(result.reward)}, from {source}"
+    adjusted = f", with differences adjusted for {listed(result.adjusted_for)}" if result.adjusted_for else ""
+    return f"Long-run mean of {quoted(result.reward)}, from {source}{adjusted}"
 
 
 def group_title(result: Evaluation, group: Group) -> str:
@@ -167,7 +168,8 @@ def model_sentences(result: Evaluation) -> list[str]:
                 else f" Its value is the window's at depth {target.depth}, corrected by the model."
             )
             constants = f"mixing time {target.model.mixing_time:,.1f} and occupancy {target.model.occupancy:,.1f}"
-            lines.append(f"For {target.name} it implies {constants}. These are estimates, not bounds.{use}")
+            caveat = "These are estimates, not bounds: the worst-case constants that one declares can be far larger."
+            lines.append(f"For {target.name} it implies {constants}. {caveat}{use}")
     return lines
 
 

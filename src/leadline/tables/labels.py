@@ -11,7 +11,9 @@ from leadline.core.arrays import Bools, Ints, first_true
 from leadline.tables.numbers import MISSING, require_plain
 from leadline.tables.table import Table
 
-_TRUTH = {"true": "1", "t": "1", "yes": "1", "y": "1", "1": "1", "false": "0", "f": "0", "no": "0", "n": "0", "0": "0"}
+_YES = ("1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar", "ja", "oui", "sí", "sì")
+_NO = ("0", "false", "f", "no", "n", "falsch", "faux", "falso", "onwaar", "nein", "nee", "nej", "non")
+_TRUTH = dict.fromkeys(_YES, "1") | dict.fromkeys(_NO, "0")
 _GUARDED = ("'=", "'+", "'-", "'@")  # As text is written to a CSV file, lest a spreadsheet run it.
 _NARROW = 100  # Whole numbers within this span are coded by subtraction, into single bytes.
 

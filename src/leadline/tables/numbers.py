@@ -8,7 +8,7 @@ import polars as pl
 from leadline.core.arrays import Floats, first_true
 from leadline.tables.table import Table
 
-MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+MISSING = ("", ".", "na", "n/a", "#n/a", "#nv", "#n/d", "#n/b", "<na>", "nan", "null", "\\n")
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks} '’]\d{{3}})+([{decimal}]\d*)?$"
 
 

@@ -11,7 +11,13 @@ from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 from leadline.tables.table import Table
 
-_TOTALS = ("total", "totals", "total:", "grand total", "sum")
+_WORDS = (  # As people and their spreadsheets label such a row, in several languages.
+    *("total", "totals", "grand total", "sum", "summe", "gesamt", "gesamtsumme", "gesamtergebnis", "ergebnis"),
+    *("insgesamt", "somme", "total général", "totaal", "eindtotaal", "totale", "totale complessivo", "somma", "suma"),
+    *("total general", "soma", "total geral", "summa", "totalt", "i alt", "yhteensä", "razem", "celkem", "összesen"),
+    *("итого", "合计", "总计", "合計", "합계"),
+)
+_TOTALS = {word + end for word in _WORDS for end in ("", ":")}
 _SPELLINGS = sorted({case(word) for word in _TOTALS for case in (str.lower, str.upper, str.title, str.capitalize)})
 
 

@@ -92,6 +92,8 @@ class Table:
         found = self.find(name)
         if found is None:
             known = f"Its columns are {listed(filter(None, self.names), 30)}."
+            if len(set(self.names)) < len(self.names):
+                known += " Some are alike or empty: if the header is on another line, give --header-line."
             cause = f"{self.name} has no column {quoted(name)}."
             raise InputError(cause, f"{suggestion(name, self.names)}{known} {remedy}".strip())
         return found

@@ -1,7 +1,7 @@
 """Time columns: a step index, a number, or a timestamp."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,13 +10,18 @@ from numpy.typing import NDArray
 
 from leadline.core.arrays import Floats, first_true
 from leadline.core.findings import Finding
+from leadline.core.words import quoted
 from leadline.tables.numbers import cleaned, numbers, require_plain
 from leadline.tables.table import Table
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
 _ZONED = (" %H:%M:%S%.f%#z", " %H:%M%#z")
-_LOOKS_LIKE_DATE = r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T,]|$)|\d{1,2}[- ][A-Za-z]{3}|[A-Za-z]{3,9} \d)"
+_LOOKS_LIKE_DATE = r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T,]|$)|\d{1,2}\.?[- ][A-Za-z]{3}|[A-Za-z]{3,9} \d)"
 _USE_ISO = "Write times as step numbers, or as 2026-01-31 14:30:00."
+_ONE_FORM = (
+    "Write all times in one form, such as 2026-01-31 14:30:00, and all with a time zone or all without. To read such "
+    "dates beside others, give --dates, once you have checked that no spreadsheet swapped their day and month."
+)
 _SERIAL = r"^[2-7]\d{4}([.,]\d+)?$"  # Excel's count of days, from 1954 to 2119.
 _SERIAL_1970 = 25_569
 _LAST_SERIAL = 2_958_466
@@ -87,18 +92,23 @@ def _from_serial(days: Floats) -> NDArray[np.int64]:
 
 
 def _stamps(table: Table, name: str, text: pl.Series) -> NDArray[np.int64]:
+    """A spreadsheet that turns only some text into dates may swap their day and month, so a mixture needs --dates."""
     serial = text.str.contains(_SERIAL).to_numpy()
-    if not serial.any():
+    iso = text.str.contains(r"^\d{4}[-/.]").to_numpy() & (table.dates in ("day-first", "month-first"))
+    if not serial.any() and (iso.all() or not iso.any()):
         return _written(table, name, text)
     stamps = np.empty(len(text), np.int64)
+    part = replace(table, settled={}) if table.is_whole else table  # Its order among the other rows matters too.
     stamps[serial] = _from_serial(text.filter(serial).str.replace(",", ".").cast(pl.Float64).to_numpy())
-    stamps[~serial] = _written(table.take(np.flatnonzero(~serial)), name, text.filter(~serial))
+    for rows in filter(np.any, (iso, ~serial & ~iso)):
+        stamps[rows] = _written(part.take(np.flatnonzero(rows)), name, text.filter(rows))
     return stamps
 
 
 def _written(table: Table, name: str, text: pl.Series) -> NDArray[np.int64]:
     text = text.str.replace(r"(\d)(T|, )(\d)", "$1 $3").str.replace(r" ?(Z|UTC)$", "+00:00")
-    text = text.str.replace(r"^(\d+)[/.](\d+)[/.]", "$1-$2-").str.replace(r"^(\d+) ([A-Za-z]+) ", "$1-$2-")
+    text = text.str.replace(r"(:\d\d),(\d)", "$1.$2")
+    text = text.str.replace(r"^(\d+)[/.](\d+)[/.]", "$1-$2-").str.replace(r"^(\d+)\.? ([A-Za-z]+) ", "$1-$2-")
     clocks = _ZONED if re.search(r":\d\d(\.\d+)? ?[-+]\d\d", text[0]) else _CLOCKS
     if re.match(r"\d{4}", text[0]):
         forms = {"iso": ["%Y-%m-%d"]}
@@ -112,8 +122,11 @@ def _written(table: Table, name: str, text: pl.Series) -> NDArray[np.int64]:
     fitting = {key: reading.to_numpy() for key, reading in readings.items() if not reading.has_nulls()}
     if not fitting:
         row = min(readings.values(), key=pl.Series.null_count).is_null().arg_true()[0]
-        form = f"with --dates {table.dates}" if table.dates in forms else "or not in the form of the other rows"
-        raise table.error(row, name, f"{{value}} is not a time, {form}.", _USE_ISO)
+        cause = "{value} is not a time" + f", with --dates {table.dates}" * (table.dates in forms)
+        if row:
+            first = f"{quoted(table.column(name)[0])} in {table.where(0)}"
+            raise table.error(row, name, f"{cause}, or not in the form of {first}.", _ONE_FORM)
+        raise table.error(row, name, f"{cause}.", _USE_ISO)
     if len(fitting) > 1:
         return _either(table, name, *fitting.values())
     ((key, stamps),) = fitting.items()

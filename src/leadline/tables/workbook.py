@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
 _COMMA_NUMBER = r"^\s*[-+−]?[\d. ]+,\d+\s?%?\s*$"
+_MARKED_NUMBER = r"^\s*[-+−]?[\d., ]+[.,]\d+\s?%?\s*$"
+_IN_DOUBT = r"^\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s?%?\s*$"
 
 
 def read_workbook(data: bytes, name: str, form: Form) -> Iterator[Table]:
@@ -114,13 +116,20 @@ def _index(sheet: str | int, titles: list[str], name: str) -> int:
 def _table(sheet: _Sheet, line: int, header: list[str], name: str, form: Form) -> tuple[Table, list[tuple[str, str]]]:
     check_width(len(header), name)
     text, values = sheet.text.slice(line), sheet.cells_as("float").slice(line)
-    commas = [cell.strip() for column in text for cell in column.filter(column.str.contains(_COMMA_NUMBER))[:1000]]
-    decimal = form.decimal or (decimal_mark([commas], ";") if commas else ".")
     columns = [_exact(cells, numbers) for cells, numbers in zip(text, values, strict=True)]
-    if decimal != ".":
-        # Only a number can be read as a date, which tells the number 1.234 from the text.
-        dates = sheet.cells_as("datetime").slice(line)
-        columns = [_marked(cells, as_date, decimal) for cells, as_date in zip(columns, dates, strict=True)]
+    decimal: str | None = form.decimal or "."
+    if form.decimal == "," or (
+        form.decimal is None and any(cells.str.contains(f"{_COMMA_NUMBER}|{_IN_DOUBT}").any() for cells in columns)
+    ):
+        # Only a number can be read as a date, which tells the number 1.234 from the text. Some are too large for one.
+        pairs = [
+            (cells, as_date.is_not_null() | cells.str.contains(r"^-?\d{4,}\.\d+$").fill_null(False))
+            for cells, as_date in zip(columns, sheet.cells_as("datetime").slice(line), strict=True)
+        ]
+        typed = [cells.filter(cells.str.contains(_MARKED_NUMBER) & ~number)[:1000] for cells, number in pairs]
+        shown = [cell.strip() for cells in typed for cell in cells]
+        decimal = form.decimal or (decimal_mark([shown], ";") if shown else ".")
+        columns = [_marked(cells, number, decimal) for cells, number in pairs]
     guesses = [("decimal commas in text", "--decimal")] * (form.decimal is None and decimal == ",")
     guesses += [(f"the header in row {line}", "--header-line")] * (form.header_line is None and line > 1)
     source = Source(name, text.height, line + 1, sheet=sheet.title)
@@ -133,12 +142,16 @@ def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.String).zip_with(rounded, text) if rounded.any() else text
 
 
-def _marked(text: pl.Series, as_date: pl.Series, decimal: str | None) -> pl.Series:
+def _marked(text: pl.Series, number: pl.Series, decimal: str | None) -> pl.Series:
     """Write the numbers so that no decimal mark of the text around them can change their value."""
-    if decimal is None:
-        return text.str.replace(r"^(-?\d{1,3}\.\d{3})$", "${1}0").zip_with(as_date.is_not_null(), text)
-    number = as_date.is_not_null() | text.str.contains(r"^-?\d{4,}\.\d+$")  # Or too large for a date.
-    return text.str.replace(r"^(-?\d+)\.", "${1},").zip_with(number.fill_null(False), text)
+    if decimal is not None:
+        return text.str.replace(r"^(-?\d+)\.", "${1}" + decimal).zip_with(number, text)
+    if not (text.str.contains(_IN_DOUBT) & ~number).any():
+        return text.str.replace(r"^(-?\d{1,3}\.\d{3})$", "${1}0").zip_with(number, text)
+    places = text.str.extract(r"^-?\d+\.(\d+)$").str.len_bytes()  # Nor may they settle the text's mark: 0.5 is 05e-1.
+    return (text.str.replace(".", "", literal=True) + "e-" + places.cast(pl.String)).zip_with(
+        number & places.is_not_null(), text
+    )
 
 
 def _unreadable(name: str, error: BaseException) -> InputError:
