@@ -1,6 +1,6 @@
 """`leadline evaluate` on logs that stay on disk, beside the time Polars needs just to read the same columns.
 
-Each figure is a whole process, from its start to its end, and the best of a few turns. A row takes 40 bytes of disk.
+Each figure is a whole process, from its start to its end, and the best of a few turns. A row takes 30 bytes of disk.
 """
 
 import argparse

@@ -64,7 +64,7 @@ def one_row_units(rows: int = 600_000) -> None:
     frames = {"long": long, "short": long.with_columns(unit=long["time"], time=long["unit"])}
     times = best_times(
         {
-            name: lambda frame=frame: ll.evaluate(ll.read_log(frame, behavior="treat:0.5"), "always:1")
+            name: lambda frame=frame: ll.evaluate(ll.read_log(frame, behavior="treat:0.5"), "always:1", method="window")
             for name, frame in frames.items()
         }
     )
