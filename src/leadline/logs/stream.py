@@ -19,7 +19,7 @@ from leadline.core.workers import Workers
 from leadline.logs.contents import Contents, Roles, contents_from
 from leadline.logs.index import indexed
 from leadline.logs.inspection import Inspection, inspect
-from leadline.logs.layout import unit_names
+from leadline.logs.layout import unit_hashes
 from leadline.logs.policies import anchored
 from leadline.tables.shelf import Shelf
 from leadline.tables.spill import Bucket, NotDealt, Spill
@@ -113,10 +113,7 @@ def _worked(
 
 def _hashes(unit: str, table: Table) -> NDArray[np.uint64]:
     column = table.column(unit)
-    if column.dtype.is_integer():
-        return column.hash().to_numpy()
-    names, lengths = unit_names(table, unit)
-    return np.repeat(names.hash().to_numpy(), lengths)
+    return column.hash().to_numpy() if column.dtype.is_integer() else unit_hashes(table, unit)
 
 
 def _count(log: Contents) -> int:

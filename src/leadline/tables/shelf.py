@@ -178,9 +178,11 @@ def _stored(form: Form, folder: Path | None, task: tuple[int, Path, str]) -> lis
 
 def _opened(path: Path, name: str) -> _File:
     with _reading(name):
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        opening = secrets.token_hex()
+        scan = _scan(path, opening)
         schema, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
-        return _File(path, _stamp(path), rows, tuple(schema), tuple(schema.values()), Source(name, rows))
+        described = tuple(schema), tuple(schema.values()), Source(name, rows)
+        return _File(path, _stamp(path), rows, *described, opening=opening)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

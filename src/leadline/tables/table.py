@@ -93,7 +93,7 @@ class Table:
         if found is None:
             known = f"Its columns are {listed(filter(None, self.names), 30)}."
             if len(set(self.names)) < len(self.names):
-                known += " Some are alike or empty: if the header is on another line, give --header-line."
+                known += " Some are alike or empty: delete any lines above the header, or give --header-line."
             cause = f"{self.name} has no column {quoted(name)}."
             raise InputError(cause, f"{suggestion(name, self.names)}{known} {remedy}".strip())
         return found

@@ -94,7 +94,8 @@ def _from_serial(days: Floats) -> NDArray[np.int64]:
 def _stamps(table: Table, name: str, text: pl.Series) -> NDArray[np.int64]:
     """A spreadsheet that turns only some text into dates may swap their day and month, so a mixture needs --dates."""
     serial = text.str.contains(_SERIAL).to_numpy()
-    iso = text.str.contains(r"^\d{4}[-/.]").to_numpy() & (table.dates in ("day-first", "month-first"))
+    may_mix = table.dates in ("day-first", "month-first")
+    iso = text.str.contains(r"^\d{4}[-/.]").to_numpy() if may_mix else np.zeros(len(text), np.bool_)
     if not serial.any() and (iso.all() or not iso.any()):
         return _written(table, name, text)
     stamps = np.empty(len(text), np.int64)

@@ -117,23 +117,28 @@ def _table(sheet: _Sheet, line: int, header: list[str], name: str, form: Form) -
     check_width(len(header), name)
     text, values = sheet.text.slice(line), sheet.cells_as("float").slice(line)
     columns = [_exact(cells, numbers) for cells, numbers in zip(text, values, strict=True)]
-    decimal: str | None = form.decimal or "."
-    if form.decimal == "," or (
-        form.decimal is None and any(cells.str.contains(f"{_COMMA_NUMBER}|{_IN_DOUBT}").any() for cells in columns)
-    ):
-        # Only a number can be read as a date, which tells the number 1.234 from the text. Some are too large for one.
-        pairs = [
-            (cells, as_date.is_not_null() | cells.str.contains(r"^-?\d{4,}\.\d+$").fill_null(False))
-            for cells, as_date in zip(columns, sheet.cells_as("datetime").slice(line), strict=True)
-        ]
-        typed = [cells.filter(cells.str.contains(_MARKED_NUMBER) & ~number)[:1000] for cells, number in pairs]
-        shown = [cell.strip() for cells in typed for cell in cells]
-        decimal = form.decimal or (decimal_mark([shown], ";") if shown else ".")
-        columns = [_marked(cells, number, decimal) for cells, number in pairs]
+    columns, decimal = _with_decimal(sheet, line, columns, form.decimal)
     guesses = [("decimal commas in text", "--decimal")] * (form.decimal is None and decimal == ",")
     guesses += [(f"the header in row {line}", "--header-line")] * (form.header_line is None and line > 1)
     source = Source(name, text.height, line + 1, sheet=sheet.title)
     return Table(header, columns.__getitem__, (source,), decimal=decimal), guesses
+
+
+def _with_decimal(
+    sheet: _Sheet, line: int, columns: list[pl.Series], given: str | None
+) -> tuple[list[pl.Series], str | None]:
+    """The decimal mark of the numbers that were typed as text, and the columns with the other numbers to match."""
+    if given == "." or not (given or any(one.str.contains(f"{_COMMA_NUMBER}|{_IN_DOUBT}").any() for one in columns)):
+        return columns, "."
+    # Only a number can be read as a date, which tells the number 1.234 from the text. Some are too large for one.
+    pairs = [
+        (cells, as_date.is_not_null() | cells.str.contains(r"^-?\d{4,}\.\d+$").fill_null(False))
+        for cells, as_date in zip(columns, sheet.cells_as("datetime").slice(line), strict=True)
+    ]
+    typed = [cells.filter(cells.str.contains(_MARKED_NUMBER) & ~number)[:1000] for cells, number in pairs]
+    shown = [cell.strip() for cells in typed for cell in cells]
+    decimal = given or (decimal_mark([shown], ";") if shown else ".")
+    return [_marked(cells, number, decimal) for cells, number in pairs], decimal
 
 
 def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
