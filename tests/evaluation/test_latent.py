@@ -9,7 +9,7 @@ import pytest
 from helpers import at_least, codes, finding, run, trial
 
 import leadline as ll
-from leadline.evaluation import modelled
+from leadline.evaluation import verdicts
 from leadline.evaluation.latent import ensemble, excerpt
 from leadline.evaluation.latent.coding import coded
 from leadline.evaluation.latent.model import Likelihood, Structure
@@ -81,7 +81,7 @@ def test_auto_falls_back_when_the_windows_refute_the_model(monkeypatch):
     alone, checked = auto(log, method="latent"), auto(log)
     assert (alone.value - value > 0.2, "model-misfit" in codes(alone, "severe")) == (True, True)
     assert (value in checked.interval(), checked.depth > 3, codes(checked, "severe")) == (True, True, set())
-    monkeypatch.setattr(modelled, "_MISFIT", 8.2)
+    monkeypatch.setattr(verdicts, "_MISFIT", 8.2)
     assert auto(log).value == alone.value  # Without the check, nothing would have caught it.
 
 

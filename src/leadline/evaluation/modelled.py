@@ -1,79 +1,29 @@
-"""Methods `markov`, `latent` and `auto`: answers from fitted models, as far as the window estimates bear them out.
-
-A model's own standard error is too small a measure of its error. The interval adds three more parts in quadrature:
-
-- the disagreement between the structures that the log cannot rule out;
-- a share of how far the model extrapolates, from the immediate effect to the long run;
-- the error of the window estimate a few steps deep, since the windows check the model no more finely than that.
-"""
+"""Methods `markov`, `latent` and `auto`: answers from fitted models, as far as the window estimates bear them out."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from leadline.core.arrays import Floats, first_true
+from leadline.core.arrays import Floats
 from leadline.core.findings import Finding
 from leadline.core.words import counted, quoted
 from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
-from leadline.evaluation.intervals import Basis
 from leadline.evaluation.latent.ensemble import Ensemble, Forecast
 from leadline.evaluation.latent.excerpt import Excerpt
 from leadline.evaluation.latent.model import Structure
 from leadline.evaluation.latent.states import NoModel, observe
 from leadline.evaluation.results import Contrast, Estimate, Implied
+from leadline.evaluation.verdicts import ErrorParts, Judge
 from leadline.evaluation.windows import WindowAnalysis
 from leadline.logs.randomization import Outline
 
-OWN_ERROR, DISAGREEMENT, EXTRAPOLATION, CHECK = 1.2, 1.4, 0.1, 1.5
-_CHECK_DROP = 3.6  # The check is at the depth where the effective size has fallen by this factor.
-_MISFIT = 3.3  # Standard errors between a window estimate and the model's figure for it.
-_FASTEST_FADING = 0.8  # The model's error is never taken to fade faster than this with depth.
-_WINDOW_GAIN = 6  # A corrected window replaces the model if its variance is this many times smaller.
 _FADED = 0.5
 _BARELY_CHECKED = 2
 _RARE = 0.1
 _DEPTH_FINDINGS = ("still-moving", "shallow-depth", "short-blocks")
-
-
-@dataclass(frozen=True)
-class _Verdict:
-    """`depth` is that of the window which the model corrects, or None if the model stands alone."""
-
-    value: float
-    error: float
-    freedom: float
-    depth: int | None
-    misfit: int | None
-
-
-@dataclass(frozen=True, eq=False)
-class ErrorParts:
-    """A model's error, sorted by what more rows do to it.
-
-    `own` and `disagreement` shrink with the rows that are fitted, `check` with all rows, and `lasting` not at all.
-    `fading` is the share of the model's error that is left in a corrected window at each depth.
-    """
-
-    own: float
-    disagreement: float
-    check: float
-    lasting: float
-    fading: Floats
-    misfit: int | None
-
-
-def best_window(error: Floats, fading: Floats, variance: float, misfit: int | None) -> tuple[int | None, float]:
-    """The depth of the window that `auto` lets the model correct, or None for the model alone; and the variance."""
-    corrected = error**2 + fading**2 * variance
-    corrected[: misfit or 0] = np.inf
-    depth = int(corrected.argmin())
-    if misfit is not None or corrected[depth] * _WINDOW_GAIN < variance:
-        return depth, float(corrected[depth])
-    return None, variance
 
 
 class ModelAnalysis:
@@ -94,7 +44,7 @@ class ModelAnalysis:
         except NoModel as obstacle:
             self._fall_back(obstacle)
             return
-        policies = {}
+        policies: dict[int, Floats] = {}
         for index in wanted:
             try:
                 policies[index] = observed.policy_of(targets[index])
@@ -108,6 +58,7 @@ class ModelAnalysis:
         if method == "markov":
             self._check_markov()
         self.model = ensemble.as_model()
+        self._judge = Judge(ensemble, windows, policies, method, self.parts)
         forecasts = {
             index: ensemble.forecast(policy, len(windows.curves.windows)) for index, policy in policies.items()
         }
@@ -159,9 +110,8 @@ class ModelAnalysis:
         self, members: tuple[int, ...], forecast: Forecast, curve: Curve, window: Estimate | Contrast
     ) -> dict[str, Any]:
         """The fields of an answer that the model replaces. None, if `auto` is better served by the windows."""
-        verdict, sample = self._verdict(members, forecast, curve), self.windows.sample
-        basis = Basis(verdict.value, verdict.error, verdict.freedom, 0.0, self.windows.bounds(members))
-        low, high = basis.bounds
+        verdict, sample = self._judge.verdict(members, forecast, curve), self.windows.sample
+        low, high = bounds = self.windows.bounds(members)
         name = " minus ".join(quoted(self.windows.targets[index].name) for index in members)
         if verdict.misfit is not None and len(members) == 1:
             message = (
@@ -180,10 +130,13 @@ class ModelAnalysis:
             (choice := self.windows.choices[i]) and choice.wanted <= choice.deepest
             for i in self.windows.moving(members)
         )
-        if verdict.freedom < 1 or (
-            self.method == "auto" and settled and window.interval().width <= basis.interval(window.level).width
-        ):
+        if verdict.freedom < 1:
             return {}
+        width = verdict.basis(bounds).interval(window.level).width
+        if self.method == "auto" and settled and window.interval().width <= width:
+            if not (steadier := self._judge.without_luck(members, forecast, curve, window.interval_depth)):
+                return {}
+            verdict = steadier
         if len(members) == 1 and (choice := self.windows.choices[members[0]]):
             self._check_reach(name, curve, choice.deepest)
         if self.method == "markov":
@@ -201,7 +154,7 @@ class ModelAnalysis:
             "interval_kind": "model-based",
             "interval_depth": verdict.depth,
             "assumes": f"{rests_on} The stated probabilities are right. {sample.independence}",
-            "_basis": replace(basis, centre=min(max(verdict.value, low), high)),
+            "_basis": replace(verdict.basis(bounds), centre=min(max(verdict.value, low), high)),
         }
 
     def _check_reach(self, name: str, curve: Curve, deepest: int) -> None:
@@ -220,38 +173,3 @@ class ModelAnalysis:
             return
         remedy = "Collect more rows, or choose a target that is closer to the behavior policy."
         self._findings.append(Finding("unchecked-model", "warning", cause, remedy))
-
-    def _verdict(self, members: Sequence[int], forecast: Forecast, curve: Curve) -> _Verdict:
-        from scipy.special import ndtr, stdtrit
-
-        ensemble, windows = self._ensemble, self.windows
-        choices = [choice for index in windows.moving(tuple(members)) if (choice := windows.choices[index])]
-        depths = slice(min(choice.deepest for choice in choices) + 1)
-        own, freedom, error = ensemble.error(forecast), ensemble.clusters - 1, curve.error[depths]
-        sampled = len(ensemble.observed.rows) < windows.sample.layout.rows
-        gap = np.abs(curve.value - forecast.means)[depths]
-        # A model of all rows shares the windows' noise. One of a sample has noise of its own.
-        misfits = np.flatnonzero(gap > np.hypot(error, own * sampled) * stdtrit(curve.freedom[depths], ndtr(_MISFIT)))
-        misfit = int(misfits[-1]) if len(misfits) else None
-        if self.method == "markov":
-            return _Verdict(forecast.value, own, freedom, None, misfit)
-        parts = (
-            OWN_ERROR * own,
-            DISAGREEMENT * ensemble.disagreement(forecast),
-            EXTRAPOLATION * (forecast.value - forecast.means[0]),
-        )
-        variance = math.hypot(*parts, gap[misfits].max(initial=0)) ** 2
-        thinned = first_true(curve.ess[depths] <= curve.ess[0] / _CHECK_DROP)
-        check = (
-            CHECK * error[min(len(error) - 1 if thinned is None else thinned, *(choice.depth for choice in choices))]
-        )
-        fading = np.maximum(forecast.fading[depths], _FASTEST_FADING ** np.arange(len(error)))
-        lasting = math.hypot(parts[2], gap[misfits].max(initial=0))
-        self.parts[tuple(members)] = ErrorParts(*parts[:2], check, lasting, fading, misfit)
-        depth, corrected = best_window(error, fading, variance, misfit)
-        if self.method == "auto" and depth is not None:
-            value = curve.value[depth] + forecast.value - forecast.means[depth]
-            return _Verdict(
-                float(value), math.sqrt(corrected + check**2), min(freedom, curve.freedom[depth]), depth, misfit
-            )
-        return _Verdict(forecast.value, math.sqrt(variance + check**2), freedom, None, misfit)

@@ -8,6 +8,7 @@ lenient set of weights measures how much the structures that the log cannot rule
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from leadline.core.arrays import Floats
 from leadline.core.threads import map_in_threads
 from leadline.evaluation.latent.coding import coded
 from leadline.evaluation.latent.fitting import Fit, fit
+from leadline.evaluation.latent.luck import Expectations
 from leadline.evaluation.latent.model import Likelihood, Structure
 from leadline.evaluation.latent.states import Observed
 from leadline.evaluation.latent.values import chain_of, influence
@@ -111,6 +113,14 @@ class Ensemble:
         matters = chain.settled >= min(0.01, chain.settled.max())
         occupancy = float((chain.settled[matters] / np.maximum(chain.start[matters], 1e-12)).max())
         return -1 / math.log(slowest) if slowest > 1e-12 else 0.0, max(occupancy, 1.0)
+
+    @cached_property
+    def expectations(self) -> Expectations:
+        """The best fit's, in reward units."""
+        likelihood, parameters = self.best.likelihood, self.best.parameters
+        _, emit, move = likelihood.tables(parameters)
+        reward = np.einsum("xabh,xab->xah", emit, likelihood.log.bin_means)
+        return Expectations(self._centre + self._scale * reward, move, likelihood.beliefs(parameters))
 
     def as_model(self) -> dict[str, Any]:
         """The best fit in the form of a model file. Full state x·K + h has observed state x."""

@@ -17,9 +17,9 @@ from leadline.evaluation.depth import ESS_DROP, FEWEST_EXTRA, Choice, deepest_fo
 from leadline.evaluation.intervals import half_width
 from leadline.evaluation.latent.excerpt import MOST_ROWS
 from leadline.evaluation.latent.states import FEWEST_REWARDS
-from leadline.evaluation.modelled import ErrorParts, best_window
 from leadline.evaluation.sample import Sample
 from leadline.evaluation.scan import DEEPEST_SCAN
+from leadline.evaluation.verdicts import ErrorParts, best_window
 from leadline.evaluation.windows import WindowAnalysis
 
 _LEAST_MEMORY = 2  # The mixing time is guessed as this many rows more than the depth at which the pilot settles.
