@@ -1,4 +1,4 @@
-"""Method `auto` on the `.pomdp` models in a folder, none of which played a part in making it.
+"""Method `auto` on the `.pomdp` models in a folder.
 
 A log is one trajectory of the uniform policy. The target gives one random action for each observation probability 0.6,
 and shares the rest evenly; each draw has a target of its own. The figures are over the answered draws.
