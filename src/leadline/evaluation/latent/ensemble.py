@@ -116,19 +116,20 @@ class Ensemble:
 
     @cached_property
     def expectations(self) -> Expectations:
-        """The best fit's, in reward units."""
-        likelihood, parameters = self.best.likelihood, self.best.parameters
-        _, emit, move = likelihood.tables(parameters)
-        reward = np.einsum("xabh,xab->xah", emit, likelihood.log.bin_means)
-        return Expectations(self._centre + self._scale * reward, move, likelihood.beliefs(parameters))
+        return Expectations(*self._best_tables(), self.best.likelihood.beliefs(self.best.parameters))
+
+    def _best_tables(self) -> tuple[Floats, Floats]:
+        """The best fit's mean `reward[x, a, h]`, in reward units, and its `move[x, a, x', h, h']`."""
+        _, emit, move = self.best.likelihood.tables(self.best.parameters)
+        reward = np.einsum("xabh,xab->xah", emit, self.best.likelihood.log.bin_means)
+        return self._centre + self._scale * reward, move
 
     def as_model(self) -> dict[str, Any]:
         """The best fit in the form of a model file. Full state x·K + h has observed state x."""
         best, observed = self.best, self.observed
-        _, emit, move = best.likelihood.tables(best.parameters)
+        reward, move = self._best_tables()
         (states, actions), hidden = observed.behavior.shape, best.likelihood.structure.hidden
         behavior = observed.behavior / observed.behavior.sum(axis=1, keepdims=True)
-        rewards = np.einsum("xabh,xab->xha", emit, best.likelihood.log.bin_means).reshape(-1, actions)
         return {
             "name": "fitted",
             "hidden_states": hidden,
@@ -140,7 +141,7 @@ class Ensemble:
             ],
             "observed": np.repeat(np.arange(states), hidden).tolist(),
             "transition": move.transpose(1, 0, 3, 2, 4).reshape(actions, states * hidden, -1).tolist(),
-            "reward_mean": (self._centre + self._scale * rewards).tolist(),
+            "reward_mean": reward.transpose(0, 2, 1).reshape(-1, actions).tolist(),
             "behavior": behavior.tolist(),
             "start": chain_of(best, behavior).start.tolist(),
         }
