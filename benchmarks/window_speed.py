@@ -12,7 +12,7 @@ import numpy_baseline
 from timing import best_times, machine, verdict
 
 import leadline as ll
-from leadline.evaluation.sums import window_sums
+from leadline.evaluation.statistics.window_sums import window_sums
 
 DEEPEST = 16
 PEER_ROWS, PEER_STEPS = 1_000_000, 200

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from leadline.core.errors import InputError
     from leadline.core.findings import Finding
     from leadline.evaluation.evaluate import evaluate
-    from leadline.evaluation.intervals import Interval
+    from leadline.evaluation.inference.intervals import Interval
     from leadline.evaluation.learn import Learned, learn
     from leadline.evaluation.planning.plan import plan
     from leadline.evaluation.planning.results import Plan
@@ -121,7 +121,7 @@ _HOMES = {
     "core.errors": ("InputError",),
     "core.findings": ("Finding",),
     "evaluation.evaluate": ("evaluate",),
-    "evaluation.intervals": ("Interval",),
+    "evaluation.inference.intervals": ("Interval",),
     "evaluation.learn": ("Learned", "learn"),
     "evaluation.planning.plan": ("plan",),
     "evaluation.planning.results": ("Plan",),

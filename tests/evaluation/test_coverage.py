@@ -9,9 +9,9 @@ from scipy import stats
 
 import leadline as ll
 from leadline.chains.catalog import load_model
-from leadline.evaluation import curves
-from leadline.evaluation.calibration import Constants
-from leadline.evaluation.intervals import half_width
+from leadline.evaluation.inference import window_curves as curves
+from leadline.evaluation.inference.calibration import Constants
+from leadline.evaluation.inference.intervals import half_width
 
 DRAWS = 200
 

@@ -10,9 +10,10 @@ from helpers import at_least, codes, finding, run, trial
 
 import leadline as ll
 from leadline.evaluation import verdicts
-from leadline.evaluation.latent import ensemble, excerpt
+from leadline.evaluation.latent import ensemble
 from leadline.evaluation.latent.coding import coded
 from leadline.evaluation.latent.model import Likelihood, Structure
+from leadline.evaluation.statistics import subsample as excerpt
 
 FATIGUE = ll.simulate("fatigue", steps=8000, rng=0)
 BOTH = ["always:1", "always:0"]

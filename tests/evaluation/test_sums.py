@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leadline.evaluation.curves import Curves
-from leadline.evaluation.sums import window_sums
+from leadline.evaluation.inference.window_curves import Curves
+from leadline.evaluation.statistics.window_sums import window_sums
 
 
 def draw(seed, rows, runs, clusters, targets):

@@ -13,7 +13,7 @@ from helpers import same_numbers
 
 import leadline as ll
 from leadline.core import limits
-from leadline.evaluation.latent import excerpt
+from leadline.evaluation.statistics import subsample as excerpt
 from leadline.logs import stream
 from leadline.logs.log import stream_of
 from leadline.tables import shelf

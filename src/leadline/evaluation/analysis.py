@@ -6,11 +6,11 @@ from itertools import combinations
 from typing import Any
 
 from leadline.core.findings import Finding
+from leadline.evaluation.estimators.window import Options, WindowAnalysis
+from leadline.evaluation.inference.sensitivity import sensitivity
 from leadline.evaluation.modelled import ModelAnalysis
 from leadline.evaluation.results import Contrast, Estimate
-from leadline.evaluation.sensitivity import sensitivity
-from leadline.evaluation.survey import Key, Surveyed
-from leadline.evaluation.windows import Options, WindowAnalysis
+from leadline.evaluation.statistics.passes import Key, Surveyed
 
 
 @dataclass(frozen=True)

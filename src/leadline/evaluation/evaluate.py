@@ -10,16 +10,16 @@ from leadline.core.errors import InputError
 from leadline.core.findings import Finding, gravest_first
 from leadline.core.words import listed, quoted
 from leadline.evaluation.analysis import analyse, is_modelled
-from leadline.evaluation.calibration import Constants, check_constants, check_overlap, check_reward_range
-from leadline.evaluation.covariates import adjustment_for
-from leadline.evaluation.diagnostics import check_missing_by_action, check_rewards
-from leadline.evaluation.drift import check_drift
-from leadline.evaluation.intervals import check_level
-from leadline.evaluation.profile import Profile, trend_of, weights_of
+from leadline.evaluation.diagnostics.drift import check_drift
+from leadline.evaluation.diagnostics.windows import check_missing_by_action, check_rewards
+from leadline.evaluation.estimators.window import Options
+from leadline.evaluation.inference.calibration import Constants, check_constants, check_overlap, check_reward_range
+from leadline.evaluation.inference.intervals import check_level
 from leadline.evaluation.results import Evaluation, Group, Method
-from leadline.evaluation.rows import MISSING
-from leadline.evaluation.survey import WHOLE, Question, Surveyed
-from leadline.evaluation.windows import Options
+from leadline.evaluation.statistics.covariates import adjustment_for
+from leadline.evaluation.statistics.passes import WHOLE, Question, Surveyed
+from leadline.evaluation.statistics.profile import Profile, trend_of, weights_of
+from leadline.evaluation.statistics.rows import MISSING
 from leadline.logs.log import Log, files_of
 from leadline.logs.policies import Policy, form_of, policy_files, policy_name
 from leadline.logs.probabilities import SUM_TOLERANCE

@@ -15,14 +15,14 @@ from leadline.core.findings import Finding, gravest_first
 from leadline.core.schema import json_object
 from leadline.core.words import listed
 from leadline.evaluation.evaluate import evaluate
-from leadline.evaluation.intervals import check_level
+from leadline.evaluation.inference.intervals import check_level
 from leadline.evaluation.latent.ensemble import Ensemble
-from leadline.evaluation.latent.excerpt import excerpt_of
 from leadline.evaluation.latent.states import NoModel, Observed, observe
 from leadline.evaluation.results import Evaluation
-from leadline.evaluation.rows import whole_log
-from leadline.evaluation.sample import FEWEST_UNITS
 from leadline.evaluation.search import best_policy
+from leadline.evaluation.statistics.rows import whole_log
+from leadline.evaluation.statistics.sample import FEWEST_UNITS
+from leadline.evaluation.statistics.subsample import excerpt_of
 from leadline.logs.contents import Contents
 from leadline.logs.log import Log, contents_of, outline_of, part_of
 from leadline.logs.policy_table import read_policy_table

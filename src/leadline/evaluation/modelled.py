@@ -10,14 +10,14 @@ import numpy as np
 from leadline.core.arrays import Floats
 from leadline.core.findings import Finding
 from leadline.core.words import counted, quoted
-from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
+from leadline.evaluation.estimators.window import WindowAnalysis
+from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS, Curve
 from leadline.evaluation.latent.ensemble import Ensemble, Forecast
-from leadline.evaluation.latent.excerpt import Excerpt
 from leadline.evaluation.latent.model import Structure
 from leadline.evaluation.latent.states import NoModel, observe
 from leadline.evaluation.results import Contrast, Estimate, Implied
+from leadline.evaluation.statistics.subsample import Excerpt
 from leadline.evaluation.verdicts import ErrorParts, Judge
-from leadline.evaluation.windows import WindowAnalysis
 from leadline.logs.randomization import Outline
 
 _FADED = 0.5

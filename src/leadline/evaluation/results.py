@@ -12,9 +12,9 @@ from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 from leadline.core.schema import json_object
 from leadline.core.words import listed, quoted
-from leadline.evaluation.calibration import Calibration
-from leadline.evaluation.intervals import Basis, Interval, IntervalKind
-from leadline.evaluation.profile import Profile
+from leadline.evaluation.inference.calibration import Calibration
+from leadline.evaluation.inference.intervals import Basis, Interval, IntervalKind
+from leadline.evaluation.statistics.profile import Profile
 
 Method = Literal["auto", "window", "calibrated", "markov", "latent"]
 

@@ -15,12 +15,12 @@ from functools import reduce
 import numpy as np
 
 from leadline.core.arrays import Floats, first_true
-from leadline.evaluation.curves import Curve
-from leadline.evaluation.intervals import Basis
+from leadline.evaluation.estimators.window import WindowAnalysis
+from leadline.evaluation.inference.intervals import Basis
+from leadline.evaluation.inference.window_curves import Curve
 from leadline.evaluation.latent.ensemble import Ensemble, Forecast
-from leadline.evaluation.latent.excerpt import ratio_column
 from leadline.evaluation.latent.luck import luck_of
-from leadline.evaluation.windows import WindowAnalysis
+from leadline.evaluation.statistics.subsample import ratio_column
 
 OWN_ERROR, DISAGREEMENT, EXTRAPOLATION, CHECK = 1.2, 1.4, 0.1, 1.5
 _CHECK_DROP = 3.6  # The check is at the depth where the effective size has fallen by this factor.

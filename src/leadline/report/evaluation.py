@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from leadline.core.findings import Finding
 from leadline.core.words import counted, listed, quoted
+from leadline.evaluation.inference.scan import COLLAPSED
 from leadline.evaluation.results import Contrast, Estimate, Evaluation, Group
-from leadline.evaluation.scan import COLLAPSED
 from leadline.report.text import UNKNOWN, decimals_for, findings_text, number, paragraph, safe, sections, table
 
 _MOST_DEPTHS = 24

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
-from leadline.evaluation.curves import FEWEST_WINDOWS
-from leadline.evaluation.profile import Trend
+from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS
 from leadline.evaluation.results import Estimate
+from leadline.evaluation.statistics.profile import Trend
 from leadline.report.charts import INK, MUTED, RULE, figure, style
 
 _ERRORS = 2  # A band reaches this many standard errors each way.

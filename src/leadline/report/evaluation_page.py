@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from leadline.evaluation.curves import FEWEST_WINDOWS
-from leadline.evaluation.profile import Weights
+from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS
 from leadline.evaluation.results import Contrast, Estimate, Evaluation
+from leadline.evaluation.statistics.profile import Weights
 from leadline.report import evaluation as words
 from leadline.report.page import check_page_path, render, write_page
 

@@ -11,7 +11,7 @@ import numpy as np
 from leadline.chains import families
 from leadline.core import limits
 from leadline.core.checks import real_number, whole_number
-from leadline.evaluation import calibration
+from leadline.evaluation.inference import calibration
 
 
 def calibrated_depth(rows: int, *, mixing_time: float, action_overlap: float, occupancy: float | None = None) -> int:

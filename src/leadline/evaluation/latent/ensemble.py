@@ -21,7 +21,7 @@ from leadline.evaluation.latent.luck import Expectations
 from leadline.evaluation.latent.model import Likelihood, Structure
 from leadline.evaluation.latent.states import Observed
 from leadline.evaluation.latent.values import chain_of, influence
-from leadline.evaluation.sample import FEWEST_UNITS, Sample
+from leadline.evaluation.statistics.sample import FEWEST_UNITS, Sample
 
 _FOR_VALUE, _FOR_DOUBT = (
     (1.5, 0.35),

@@ -9,8 +9,8 @@ import polars as pl
 from leadline.core.arrays import Bools, Floats, Ints
 from leadline.core.errors import InputError
 from leadline.core.words import counted, listed, quoted
-from leadline.evaluation.latent.excerpt import Excerpt, ratio_column, state_column
-from leadline.evaluation.sample import Sample
+from leadline.evaluation.statistics.sample import Sample
+from leadline.evaluation.statistics.subsample import Excerpt, ratio_column, state_column
 from leadline.logs.randomization import Outline
 from leadline.logs.ratios import Target
 from leadline.tables.labels import Labels, combine, labels

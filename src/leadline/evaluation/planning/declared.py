@@ -9,7 +9,7 @@ from leadline.core.errors import InputError
 from leadline.core.findings import Finding, gravest_first
 from leadline.core.schema import known
 from leadline.core.words import counted, listed, quoted
-from leadline.evaluation.calibration import Constants, calibrated_depth, calibration, mse_bound
+from leadline.evaluation.inference.calibration import Constants, calibrated_depth, calibration, mse_bound
 from leadline.evaluation.planning.overlaps import Design, design_of
 from leadline.evaluation.planning.results import Outlook, Plan
 from leadline.evaluation.planning.sizes import answers_about, check_size, first_size, hardest

@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from leadline.core.arrays import Floats
-from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
-from leadline.evaluation.depth import ESS_DROP, FEWEST_EXTRA, Choice, deepest_for_blocks, fewest_windows
-from leadline.evaluation.intervals import half_width
-from leadline.evaluation.latent.excerpt import MOST_ROWS
+from leadline.evaluation.estimators.window import WindowAnalysis
+from leadline.evaluation.inference.depth import ESS_DROP, FEWEST_EXTRA, Choice, deepest_for_blocks, fewest_windows
+from leadline.evaluation.inference.intervals import half_width
+from leadline.evaluation.inference.scan import DEEPEST_SCAN
+from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS, Curve
 from leadline.evaluation.latent.states import FEWEST_REWARDS
-from leadline.evaluation.sample import Sample
-from leadline.evaluation.scan import DEEPEST_SCAN
+from leadline.evaluation.statistics.sample import Sample
+from leadline.evaluation.statistics.subsample import MOST_ROWS
 from leadline.evaluation.verdicts import ErrorParts, best_window
-from leadline.evaluation.windows import WindowAnalysis
 
 _LEAST_MEMORY = 2  # The mixing time is guessed as this many rows more than the depth at which the pilot settles.
 

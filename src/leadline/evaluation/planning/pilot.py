@@ -10,15 +10,15 @@ from leadline.core.findings import Finding, gravest_first
 from leadline.core.schema import known
 from leadline.core.words import counted, listed
 from leadline.evaluation.analysis import analyses
-from leadline.evaluation.calibration import Regime
 from leadline.evaluation.evaluate import survey_for
+from leadline.evaluation.inference.calibration import Regime
 from leadline.evaluation.planning.forecast import Forecast, grows_longer
 from leadline.evaluation.planning.randomization import best_for_pilot
 from leadline.evaluation.planning.results import Outlook, Plan
 from leadline.evaluation.planning.sizes import answers_about, check_size, first_size, hardest
 from leadline.evaluation.results import Contrast, Estimate
-from leadline.evaluation.sample import Sample
-from leadline.evaluation.survey import WHOLE
+from leadline.evaluation.statistics.passes import WHOLE
+from leadline.evaluation.statistics.sample import Sample
 from leadline.logs.log import Log, contents_of
 from leadline.logs.policies import Policy
 

@@ -6,9 +6,9 @@ from leadline.core import limits
 from leadline.core.checks import real_number, whole_number
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
-from leadline.evaluation.calibration import check_constants, check_overlap, check_reward_range
 from leadline.evaluation.evaluate import named_targets
-from leadline.evaluation.intervals import check_level
+from leadline.evaluation.inference.calibration import check_constants, check_overlap, check_reward_range
+from leadline.evaluation.inference.intervals import check_level
 from leadline.evaluation.planning.declared import plan_from_constants
 from leadline.evaluation.planning.pilot import plan_from_pilot
 from leadline.evaluation.planning.results import Plan

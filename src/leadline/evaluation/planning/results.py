@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from leadline.core.findings import Finding
 from leadline.core.schema import json_object
-from leadline.evaluation.calibration import Regime
+from leadline.evaluation.inference.calibration import Regime
 
 
 @dataclass(frozen=True)

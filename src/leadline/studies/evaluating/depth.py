@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from leadline import theory
-from leadline.evaluation.calibration import Constants
+from leadline.evaluation.inference.calibration import Constants
 from leadline.studies.design import Figure, Job, Panel, Row, Section, Tables, claim, curves, grid
 from leadline.studies.errors import TOLERANCE, excess, mean_and_error, mismatch
 from leadline.studies.evaluating.exact import bias_and_variance

@@ -8,10 +8,16 @@ import numpy as np
 from leadline.core.arrays import Ints
 from leadline.core.findings import Finding, Severity
 from leadline.core.words import counted, quoted
-from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
-from leadline.evaluation.depth import Choice, deepest_for_blocks, deepest_for_runs, fewest_windows, moves_after
+from leadline.evaluation.inference.depth import (
+    Choice,
+    deepest_for_blocks,
+    deepest_for_runs,
+    fewest_windows,
+    moves_after,
+)
+from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS, Curve
 from leadline.evaluation.results import Contrast, Estimate
-from leadline.evaluation.sample import Sample
+from leadline.evaluation.statistics.sample import Sample
 from leadline.logs.contents import Contents
 from leadline.logs.ratios import Target
 from leadline.tables.labels import count_codes

@@ -11,7 +11,7 @@ from leadline.core import limits
 from leadline.core.arrays import Floats, Ints, frozen
 from leadline.core.errors import InputError
 from leadline.core.words import quoted
-from leadline.evaluation.sample import Sample, Spread, shape_of
+from leadline.evaluation.statistics.sample import Sample, Spread, shape_of
 from leadline.logs.contents import Contents
 from leadline.logs.layout import Layout
 from leadline.tables.labels import labels
@@ -48,7 +48,7 @@ class Rows:
 
     def segment_sums(self, edges: Ints, centre: float) -> Floats:
         """The count, sum and sum of squares about `centre` of the rewards between each pair of edges."""
-        from leadline.evaluation.kernels import segment_sums
+        from leadline.evaluation.statistics.window_kernels import segment_sums
 
         return segment_sums(frozen(self.rewards), centre, frozen(np.asarray(edges, np.int64)))
 

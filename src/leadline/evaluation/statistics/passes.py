@@ -13,16 +13,16 @@ import numpy as np
 
 from leadline.core.arrays import Ints, first_true
 from leadline.core.merging import Mergeable
-from leadline.evaluation.covariates import Adjustment
-from leadline.evaluation.diagnostics import missing_by_action
-from leadline.evaluation.drift import Drift, drift_of
-from leadline.evaluation.latent.excerpt import Excerpt, excerpt_of
+from leadline.evaluation.diagnostics.drift import Drift, drift_of
+from leadline.evaluation.diagnostics.windows import missing_by_action
+from leadline.evaluation.inference.scan import first_depth
 from leadline.evaluation.latent.states import too_little
-from leadline.evaluation.profile import Sketch, sketch_of
-from leadline.evaluation.rows import Rows, check_group_count, subgroups, whole_log
-from leadline.evaluation.sample import Sample
-from leadline.evaluation.scan import first_depth
-from leadline.evaluation.sums import WindowSums, window_sums
+from leadline.evaluation.statistics.covariates import Adjustment
+from leadline.evaluation.statistics.profile import Sketch, sketch_of
+from leadline.evaluation.statistics.rows import Rows, check_group_count, subgroups, whole_log
+from leadline.evaluation.statistics.sample import Sample
+from leadline.evaluation.statistics.subsample import Excerpt, excerpt_of
+from leadline.evaluation.statistics.window_sums import WindowSums, window_sums
 from leadline.logs.contents import Contents
 from leadline.logs.log import Log, contents_of, outline_of, stream_of
 from leadline.logs.policies import Policy, anchored

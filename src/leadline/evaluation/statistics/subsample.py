@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leadline.core.arrays import Floats, Ints
-from leadline.evaluation.rows import Rows
+from leadline.evaluation.statistics.rows import Rows
 from leadline.logs.contents import Contents
 from leadline.logs.layout import spans, unit_hashes
 

@@ -13,9 +13,9 @@ from typing import Literal
 import numpy as np
 
 from leadline.core.arrays import Floats, first_true
-from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
-from leadline.evaluation.intervals import half_width, usable
-from leadline.evaluation.sample import Sample
+from leadline.evaluation.inference.intervals import half_width, usable
+from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS, Curve
+from leadline.evaluation.statistics.sample import Sample
 
 MOVED = 3.0  # Standard errors of the change between two depths.
 ESS_DROP = 50  # Past the settled depth, go on until the effective size has fallen by this factor,

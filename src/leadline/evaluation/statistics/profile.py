@@ -9,8 +9,8 @@ import numpy as np
 
 from leadline.core.arrays import Floats
 from leadline.core.merging import Mergeable, merged_by, stacked
-from leadline.evaluation.rows import Rows
-from leadline.evaluation.sample import FEWEST_UNITS, Sample
+from leadline.evaluation.statistics.rows import Rows
+from leadline.evaluation.statistics.sample import FEWEST_UNITS, Sample
 from leadline.logs.contents import Contents
 from leadline.logs.ratios import Target
 

@@ -13,14 +13,14 @@ from leadline.core.arrays import Floats
 from leadline.core.findings import Finding
 from leadline.core.schema import known
 from leadline.core.words import counted
-from leadline.evaluation import diagnostics
-from leadline.evaluation.calibration import Constants, calibrated_depth, calibration
-from leadline.evaluation.curves import Curve
-from leadline.evaluation.depth import choose_depth, common_depth, lepski_depth, shortest_depth
-from leadline.evaluation.intervals import UNBOUNDED, Basis, usable
+from leadline.evaluation.diagnostics import windows as diagnostics
+from leadline.evaluation.inference.calibration import Constants, calibrated_depth, calibration
+from leadline.evaluation.inference.depth import choose_depth, common_depth, lepski_depth, shortest_depth
+from leadline.evaluation.inference.intervals import UNBOUNDED, Basis, usable
+from leadline.evaluation.inference.scan import Sums, scan
+from leadline.evaluation.inference.window_curves import Curve
 from leadline.evaluation.results import Contrast, DepthRow, Estimate, Lepski
-from leadline.evaluation.sample import Sample
-from leadline.evaluation.scan import Sums, scan
+from leadline.evaluation.statistics.sample import Sample
 from leadline.logs.ratios import Target
 
 

@@ -18,7 +18,7 @@ from leadline.core import limits
 from leadline.core.arrays import Floats, first_true
 from leadline.core.errors import InputError
 from leadline.core.words import counted
-from leadline.evaluation.rows import whole_log
+from leadline.evaluation.statistics.rows import whole_log
 from leadline.logs.contents import Contents
 from leadline.logs.log import Log, fold, outline_of
 from leadline.tables.labels import labels

@@ -75,7 +75,7 @@ def window_sums(
     It may reach back into an earlier cluster, but never into an earlier run. A `centre` near the mean reward keeps the
     errors accurate when rewards are far from 0.
     """
-    from leadline.evaluation.kernels import accumulate
+    from leadline.evaluation.statistics.window_kernels import accumulate
 
     ratios, rewards = frozen(ratios), frozen(rewards)
     runs, clusters = frozen(np.asarray(run_edges, np.int64)), frozen(np.asarray(cluster_edges, np.int64))

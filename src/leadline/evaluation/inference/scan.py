@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from leadline.evaluation.curves import Curves
-from leadline.evaluation.sample import Sample
-from leadline.evaluation.sums import WindowSums
+from leadline.evaluation.inference.window_curves import Curves
+from leadline.evaluation.statistics.sample import Sample
+from leadline.evaluation.statistics.window_sums import WindowSums
 from leadline.logs.ratios import Target
 
 COLLAPSED = 10  # An effective size below this ends the table.

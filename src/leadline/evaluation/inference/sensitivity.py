@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from leadline.evaluation.curves import Curve
-from leadline.evaluation.depth import deepest_for_blocks
-from leadline.evaluation.intervals import half_width, usable
+from leadline.evaluation.inference.depth import deepest_for_blocks
+from leadline.evaluation.inference.intervals import half_width, usable
+from leadline.evaluation.inference.window_curves import Curve
 from leadline.evaluation.results import Sensitivity
-from leadline.evaluation.sample import Sample
+from leadline.evaluation.statistics.sample import Sample
 
 
 def sensitivity(value: float | None, curve: Curve, sample: Sample, span: float, level: float) -> Sensitivity | None:

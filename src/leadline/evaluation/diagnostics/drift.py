@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from leadline.core.arrays import Floats
 from leadline.core.findings import Finding
 from leadline.core.merging import Mergeable, merged_by, stacked
-from leadline.evaluation.rows import Rows
-from leadline.evaluation.sample import Sample
+from leadline.evaluation.statistics.rows import Rows
+from leadline.evaluation.statistics.sample import Sample
 
 FALSE_ALARM = 0.001
 _FEWEST = 6  # Clusters, for a t test to mean anything.

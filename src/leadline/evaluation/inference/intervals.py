@@ -13,7 +13,7 @@ import numpy as np
 
 from leadline.core.arrays import Bools, Floats
 from leadline.core.checks import real_number
-from leadline.evaluation.curves import FEWEST_WINDOWS, Curve
+from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS, Curve
 
 IntervalKind = Literal["deep-window", "bias-aware", "model-based"]
 UNBOUNDED = (-math.inf, math.inf)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leadline.core.arrays import Floats, Ints
-from leadline.evaluation.sums import WindowSums
+from leadline.evaluation.statistics.window_sums import WindowSums
 
 FEWEST_WINDOWS = 25  # Below this effective size one lucky window can make the standard error 0.
 _SPREAD_SHARE = 0.8

@@ -1,0 +1,1 @@
+"""Checks that turn a log's statistics into findings."""

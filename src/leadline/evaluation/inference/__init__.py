@@ -1,0 +1,1 @@
+"""From sums to curves, and from curves to a depth, a number of lags and an interval."""
