@@ -9,11 +9,10 @@ import pytest
 from helpers import at_least, codes, finding, run, trial
 
 import leadline as ll
-from leadline.evaluation import verdicts
 from leadline.evaluation.latent import ensemble
 from leadline.evaluation.latent.coding import coded
 from leadline.evaluation.latent.model import Likelihood, Structure
-from leadline.evaluation.statistics import subsample as excerpt
+from leadline.evaluation.statistics import subsample
 
 FATIGUE = ll.simulate("fatigue", steps=8000, rng=0)
 BOTH = ["always:1", "always:0"]
@@ -138,7 +137,7 @@ def test_a_state_that_a_policy_looks_at_is_binned_only_if_it_must_be(values, met
 
 
 def test_a_long_log_is_fitted_on_a_sample(monkeypatch):
-    monkeypatch.setattr(excerpt, "MOST_ROWS", 6000)
+    monkeypatch.setattr(subsample, "MODEL_ROWS", 6000)
     result = auto(ll.simulate("fatigue", steps=60_000, rng=0))
     assert (result.model["rows"], result.by_depth[0].windows) == (6000, 60_000)
     assert ll.truth("fatigue").value in result.interval()

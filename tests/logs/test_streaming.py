@@ -13,7 +13,7 @@ from helpers import same_numbers
 
 import leadline as ll
 from leadline.core import limits
-from leadline.evaluation.statistics import subsample as excerpt
+from leadline.evaluation.statistics import subsample
 from leadline.logs import stream
 from leadline.logs.log import stream_of
 from leadline.tables import shelf
@@ -91,7 +91,7 @@ def test_every_way_to_set_the_depth(tmp_path, options):
 
 @pytest.mark.parametrize("most", [2500, 100_000])
 def test_the_model_sees_the_same_rows(tmp_path, monkeypatch, most):
-    monkeypatch.setattr(excerpt, "MOST_ROWS", most)
+    monkeypatch.setattr(subsample, "MODEL_ROWS", most)
     result = agree(both(trial(), tmp_path, "by day"), method="markov")
     assert 0.95 * min(most, result.rows) < result.model["rows"] <= most
 

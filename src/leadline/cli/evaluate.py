@@ -3,13 +3,14 @@
 import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
 import leadline as ll
 from leadline.cli.output import JsonFlag, print_json, print_text, working
 from leadline.cli.reading import CONSTANTS, NO_FLAGS, POLICIES, LogFlags
+from leadline.evaluation.estimators import Method
 from leadline.report.text import safe
 
 _METHOD = Parameter(group=Group("Method", sort_key=3))
@@ -23,8 +24,9 @@ def evaluate(
     behavior: Annotated[str, POLICIES],
     target: Annotated[list[str], POLICIES],
     reading: LogFlags = NO_FLAGS,
-    method: Annotated[Literal["auto", "window", "calibrated", "markov", "latent"], _METHOD] = "auto",
+    method: Annotated[Method, _METHOD] = "auto",
     depth: Annotated[int | None, _METHOD] = None,
+    lags: Annotated[int | None, _METHOD] = None,
     level: Annotated[float, _METHOD] = 0.95,
     by: Annotated[str | None, _METHOD] = None,
     adjust: Annotated[list[str] | None, _METHOD, Parameter(consume_multiple=True)] = None,
@@ -54,10 +56,11 @@ def evaluate(
         log: CSV, Parquet, JSON Lines or Excel files, or patterns or folders of them, with one row for each decision.
         behavior: The policy that made the log.
         target: A policy to evaluate. Repeat the flag to compare several.
-        method: window weighs each reward by its last few actions; calibrated is the minimax estimator, and needs
-            --mixing-time; latent fits hidden-state models, and markov one without hidden state; auto uses the latent
-            models as far as the windows bear them out.
+        method: lagged sums each action's effect on later rewards, to first order; window weighs each reward by its last
+            few actions; calibrated is the minimax estimator, and needs --mixing-time; latent fits hidden-state models,
+            and markov one without hidden state; auto takes the lagged effects, and the models where they pass checks.
         depth: How many earlier actions a window holds. By default the method chooses.
+        lags: For how many later rows an action's effect is summed. By default the method chooses.
         level: The confidence level.
         by: A column whose values each get answers of their own.
         adjust: Columns fixed within each unit, such as age, that contrasts are adjusted for.
@@ -79,12 +82,13 @@ def evaluate(
         check_page_path(report, [file.expanduser() for file in inputs])
     with working("Reading the log"):
         checked = reading.read(log, behavior, cluster=cluster, scratch=scratch)
-    with working("Weighing windows and fitting models (the first run also compiles, which takes a few seconds)"):
+    with working("Summing effects and checking models (the first run also compiles, which takes a while)"):
         result = ll.evaluate(
             checked,
             target,
             method=method,
             depth=depth,
+            lags=lags,
             level=level,
             by=by,
             adjust=adjust or (),

@@ -12,6 +12,7 @@ import leadline as ll
 POLICIES = Parameter(group=Group("Policies", sort_key=1))
 CONSTANTS = Parameter(group=Group("Declared constants", sort_key=4))
 _COLUMNS = Parameter(group=Group("Columns (those named like their flag need no flag)", sort_key=2))
+_COVARIATES = Parameter(group=Group("Columns that reduce noise", sort_key=2.5), consume_multiple=True)
 _FORM = Parameter(group=Group("How the files are written (detected unless given)", sort_key=9))
 
 
@@ -51,6 +52,8 @@ class LogFlags(FormFlags):
         reward: The outcome of that row's action. It may have empty cells.
         available: Yes where the action was randomized, no where every policy must do the same.
         max_gap: The largest step in time that a window may cross: a number, or 30min, 6h or 2d for timestamps.
+        exogenous: Columns that no action can move, such as the weather. What they explain is taken off the rewards.
+        control: Columns known before their row's action. They reduce noise, and earlier actions may move them.
     """
 
     treatment: Annotated[str | None, POLICIES] = None
@@ -61,6 +64,8 @@ class LogFlags(FormFlags):
     reward: Annotated[str | None, _COLUMNS] = None
     available: Annotated[str | None, _COLUMNS] = None
     max_gap: str | None = None
+    exogenous: Annotated[list[str] | None, _COVARIATES] = None
+    control: Annotated[list[str] | None, _COVARIATES] = None
 
     def read(self, files: list[Path], behavior: str, **where: Any) -> "ll.Log":
         return ll.read_log(files, behavior=behavior, progress=sys.stderr.isatty(), **asdict(self), **where)

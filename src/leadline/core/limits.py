@@ -4,6 +4,8 @@ docs/limits.md says what each one counts.
 """
 
 DEPTH = 10_000
+LAGS = 16_384
+NOISE_COLUMNS = 100
 TARGETS = 32
 GROUPS = 200
 POLICY_CELLS = 100_000_000

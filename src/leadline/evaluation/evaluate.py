@@ -9,18 +9,18 @@ from leadline.core.checks import whole_number
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding, gravest_first
 from leadline.core.words import listed, quoted
-from leadline.evaluation.analysis import analyse, is_modelled
+from leadline.evaluation.analysis import analyse
 from leadline.evaluation.diagnostics.drift import check_drift
-from leadline.evaluation.diagnostics.windows import check_missing_by_action, check_rewards
-from leadline.evaluation.estimators.window import Options
+from leadline.evaluation.diagnostics.rewards import check_missing_by_action, check_rewards
+from leadline.evaluation.estimators import Method, estimator_named
+from leadline.evaluation.estimators.base import Estimator, Options
 from leadline.evaluation.inference.calibration import Constants, check_constants, check_overlap, check_reward_range
 from leadline.evaluation.inference.intervals import check_level
-from leadline.evaluation.results import Evaluation, Group, Method
-from leadline.evaluation.statistics.covariates import adjustment_for
-from leadline.evaluation.statistics.passes import WHOLE, Question, Surveyed
+from leadline.evaluation.results import Evaluation, Group
+from leadline.evaluation.statistics.passes import WHOLE, LogStatistics, Request
 from leadline.evaluation.statistics.profile import Profile, trend_of, weights_of
 from leadline.evaluation.statistics.rows import MISSING
-from leadline.logs.log import Log, files_of
+from leadline.logs.log import Log, files_of, roles_of
 from leadline.logs.policies import Policy, form_of, policy_files, policy_name
 from leadline.logs.probabilities import SUM_TOLERANCE
 from leadline.logs.ratios import Target
@@ -35,6 +35,7 @@ def evaluate(
     *,
     method: Method = "auto",
     depth: int | None = None,
+    lags: int | None = None,
     level: float = 0.95,
     by: str | None = None,
     adjust: str | Sequence[str] = (),
@@ -49,11 +50,13 @@ def evaluate(
         log: From `read_log`.
         targets: One policy, a list of them, or a dict from names to policies. A policy is a SPEC such as
             `"always:1"`, or a function of the log's columns. Each pair also gets a contrast.
-        method: `"window"` weighs each reward by its last few actions. `"calibrated"` is the minimax estimator, and
-            needs `mixing_time`. `"latent"` fits hidden-state models, and `"markov"` one without hidden state.
-            `"auto"` uses the latent models as far as the windows bear them out; with `depth` or `mixing_time` it
-            is `"window"`.
+        method: `"lagged"` sums each action's effect on later rewards, to first order. `"window"` weighs each reward by
+            its last few actions. `"calibrated"` is the minimax estimator, and needs `mixing_time`. `"latent"` fits
+            hidden-state models, and `"markov"` one without hidden state. `"auto"` takes the lagged effects, allows for
+            what they leave out, and uses the models as far as they reproduce them. With `depth` or `mixing_time` it
+            is `"window"`, and with `lags` it is `"lagged"`.
         depth: How many earlier actions a window holds (k). By default the method chooses.
+        lags: For how many later rows an action's effect is summed (K). By default the method chooses.
         level: The confidence level.
         by: A column. Each of its values gets answers of its own.
         adjust: Columns that are fixed within each unit. Contrasts are adjusted for them.
@@ -70,8 +73,13 @@ def evaluate(
         raise InputError(f"--method cannot be {method!r}.", f"Choose one of {listed(get_args(Method))}.")
     depth = None if depth is None else whole_number(depth, "--depth", 0, limits.DEPTH)
     level = check_level(level)
-    if method in ("markov", "latent") and (depth is not None or mixing_time is not None):
+    lags = None if lags is None else whole_number(lags, "--lags", 0, limits.LAGS)
+    if method in ("markov", "latent", "lagged") and (depth is not None or mixing_time is not None):
         raise InputError(f"Method {method!r} takes no depth and no mixing time.", "Leave them out, or use 'window'.")
+    if lags is not None and (method not in ("auto", "lagged") or depth is not None or mixing_time is not None):
+        raise InputError(
+            "--lags is for method 'lagged' alone.", "Leave it out, or leave out --method, --depth and --mixing-time."
+        )
     if adjust and mixing_time is not None:
         raise InputError(
             "The declared constants bound the rewards as logged.", "Give --adjust or --mixing-time, not both."
@@ -79,17 +87,20 @@ def evaluate(
     named, covariates = named_targets(targets), [adjust] if isinstance(adjust, str) else adjust
     overlap = None if action_overlap is None else check_overlap(action_overlap)
     constants = mixing_time, occupancy, reward_range
-    surveyed, options, findings = survey_for(log, named, method, depth, level, *constants, by, covariates)
-    options = replace(options, action_overlap=overlap and _declared_overlap(surveyed.targets, overlap))
-    whole = analyse(surveyed, None, options)
+    statistics, kind, options, findings = prepare(
+        log, named, method, Options(level, depth, lags), *constants, by, covariates
+    )
+    options = replace(options, action_overlap=overlap and _declared_overlap(statistics.targets, overlap))
+    whole = analyse(statistics, None, kind, options)
     findings += whole.findings
-    groups = () if by is None else _groups(surveyed, by, options, findings)
-    sketch, sample = surveyed.survey.sketch, surveyed.survey.digests[WHOLE].sample
+    groups = () if by is None else _groups(statistics, by, kind, options, findings)
+    sketch, sample = statistics.sketch, statistics.sample(WHOLE)
     inputs += [file.expanduser().absolute() for policy in named.values() for file in policy_files(policy)]
     call = _call(
         named,
         method=method,
         depth=depth,
+        lags=lags,
         level=level,
         by=by,
         adjust=adjust or (),
@@ -103,33 +114,32 @@ def evaluate(
         units=log.units,
         targets=whole.estimates,
         contrasts=whole.contrasts,
-        behavior=surveyed.outline.behavior_name,
-        reward=surveyed.outline.reward,
+        behavior=statistics.outline.behavior_name,
+        reward=statistics.outline.reward,
         level=level,
         adjusted_for=tuple(covariates) if whole.contrasts else (),
         by=by,
         groups=groups,
         findings=gravest_first(findings),
         model=whole.model,
-        _profile=Profile(weights_of(sketch, sample, surveyed.targets), trend_of(sketch, sample), call, tuple(inputs)),
+        _profile=Profile(weights_of(sketch, sample, statistics.targets), trend_of(sketch, sample), call, tuple(inputs)),
     )
 
 
-def survey_for(
+def prepare(
     log: Log,
     named: Mapping[str, Policy],
     method: str,
-    depth: int | None,
-    level: float,
+    options: Options,
     mixing_time: float | None,
     occupancy: float | None,
     reward_range: tuple[float, float] | None,
     by: str | None = None,
     covariates: Sequence[str] = (),
-) -> tuple[Surveyed, Options, list[Finding]]:
-    """The pass over the log, the checked options, and the findings that come before any answer.
+) -> tuple[LogStatistics, type[Estimator], Options, list[Finding]]:
+    """The passes over the log, the estimator, the whole of its options, and the findings that come before any answer.
 
-    Whatever can be refused without the rows is refused first, since the pass may be long.
+    Whatever can be refused without the rows is refused first, since the passes may be long.
     """
     reward_range = None if reward_range is None else check_reward_range(reward_range)
     constants = None if mixing_time is None else check_constants(mixing_time, occupancy, reward_range or (0, 0))
@@ -139,21 +149,35 @@ def survey_for(
         raise InputError(f"{needs} needs the mixing time.", f"{remedy} Method 'window' needs no constants.")
     for policy in named.values():
         form_of(policy)
-    adjustment = adjustment_for(log, covariates) if covariates else None
-    modelled = is_modelled(method, depth, declared=constants is not None)
-    surveyed = Surveyed(log, Question(named, depth, modelled, reward_range, by, adjustment))
-    survey, sample = surveyed.survey, surveyed.survey.digests[WHOLE].sample
+    if method == "auto" and (options.depth is not None or constants):
+        method = "window"
+    kind = estimator_named("lagged" if options.lags is not None else method)
+    request = Request(named, kind.needs, options.depth, options.lags, reward_range, by, tuple(covariates))
+    statistics = LogStatistics(log, request)
+    sample, drift = statistics.sample(WHOLE), statistics.summaries[WHOLE].drift
+    assert drift
     findings = [
         *log.findings,
         *check_rewards(sample),
-        *check_missing_by_action(survey.missing, log.actions),
-        *check_drift(sample, survey.drift),
+        *check_missing_by_action(statistics.missing, log.actions),
+        *check_drift(sample, drift),
+        *([] if "lag sums" in kind.needs else _unused_columns(log, method)),
     ]
     if constants and not reward_range:
         constants = replace(constants, reward_range=(sample.spread.low, sample.spread.high))
         findings.append(_observed_range(constants))
-    findings += [finding for target in surveyed.targets for finding in target.findings]
-    return surveyed, Options(method, depth, level, constants, None, reward_range), findings
+    findings += [finding for target in statistics.targets for finding in target.findings]
+    return statistics, kind, replace(options, constants=constants, reward_range=reward_range), findings
+
+
+def _unused_columns(log: Log, method: str) -> list[Finding]:
+    roles = roles_of(log)
+    if not (
+        flags := [flag for flag, names in (("--exogenous", roles.exogenous), ("--control", roles.controls)) if names]
+    ):
+        return []
+    message = f"Method {method!r} does not use {' or '.join(flags)}, so those columns played no part."
+    return [Finding("unused-option", "warning", message, "Use 'auto' or 'lagged', without --depth or --mixing-time.")]
 
 
 def _call(named: Mapping[str, Policy], **options: object) -> str:
@@ -199,11 +223,13 @@ def _declared_overlap(targets: list[Target], overlap: float) -> float:
     return overlap
 
 
-def _groups(log: Surveyed, by: str, options: Options, findings: list[Finding]) -> tuple[Group, ...]:
+def _groups(
+    log: LogStatistics, by: str, kind: type[Estimator], options: Options, findings: list[Finding]
+) -> tuple[Group, ...]:
     """The answers for each subgroup. Their findings join `findings`, unless the whole log has the same."""
-    names = {name for name, _ in log.survey.digests if name is not None}
+    names = {name for name, _ in log.summaries if name is not None}
     in_order = sorted(names, key=lambda name: (name == MISSING, label_order(name)))
-    samples = {name: log.survey.digests[name, False].sample for name in in_order}
+    samples = {name: log.sample((name, False)) for name in in_order}
     if any(sample.members < sample.layout.rows for sample in samples.values()):
         message = f"Column {quoted(by)} changes within units, so each group is a kind of row, not a set of units."
         if options.constants:
@@ -213,7 +239,7 @@ def _groups(log: Surveyed, by: str, options: Options, findings: list[Finding]) -
     already, groups = set(findings), []
     by_code: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
     for name, sample in samples.items():
-        analysis = analyse(log, name, options)
+        analysis = analyse(log, name, kind, options)
         groups.append(Group(sample.members, sample.layout.units, analysis.estimates, analysis.contrasts, name))
         for finding in (*check_rewards(sample), *analysis.findings):
             if finding not in already:

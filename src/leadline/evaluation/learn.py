@@ -1,7 +1,8 @@
 """Learning a better policy from a log: choose it on some rows, and value it on the others."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +17,37 @@ from leadline.core.schema import json_object
 from leadline.core.words import listed
 from leadline.evaluation.evaluate import evaluate
 from leadline.evaluation.inference.intervals import check_level
-from leadline.evaluation.latent.ensemble import Ensemble
-from leadline.evaluation.latent.states import NoModel, Observed, observe
 from leadline.evaluation.results import Evaluation
-from leadline.evaluation.search import best_policy
-from leadline.evaluation.statistics.rows import whole_log
+from leadline.evaluation.search import PolicySearch, Verdict
 from leadline.evaluation.statistics.sample import FEWEST_UNITS
-from leadline.evaluation.statistics.subsample import excerpt_of
 from leadline.logs.contents import Contents
-from leadline.logs.log import Log, contents_of, outline_of, part_of
+from leadline.logs.log import Log, contents_of, part_of
 from leadline.logs.policy_table import read_policy_table
-from leadline.tables.labels import combine, labels
 from leadline.tables.sources import write_table
 
 HELD_OUT = 1 / 3
 
 
+@dataclass(frozen=True)
+class Rejected:
+    """A policy that was considered and turned down.
+
+    Attributes:
+        policy: Its action in each state, in words.
+        gain: Its long-run gain over the behavior policy, on the rows that chose the policy. None if they cannot tell.
+        se: The error of that gain.
+        reason: Why it was turned down.
+    """
+
+    policy: str
+    gain: float | None
+    se: float | None
+    reason: str
+
+
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """`policy` has the state columns, `action` and `probability`.
+    """`policy` has the state columns, `action` and `probability`. `rejected` lists the other candidates.
 
     `held_out` evaluates it, as `"learned"`, beside `"behavior"`, on rows that had no part in choosing it.
     """
@@ -43,6 +56,7 @@ class Learned:
     chosen_on: int
     held_out: Evaluation
     findings: tuple[Finding, ...]
+    rejected: tuple[Rejected, ...]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy as a table that `table:FILE` reads."""
@@ -51,7 +65,7 @@ class Learned:
     def to_dict(self) -> dict[str, Any]:
         """What `leadline learn --json` prints."""
         body = {"policy": self.policy.to_dicts(), "chosen_on": self.chosen_on, "held_out": self.held_out.to_dict()}
-        return json_object(body, self.findings)
+        return json_object({**body, "rejected": [asdict(one) for one in self.rejected]}, self.findings)
 
 
 def learn(log: Log, *, level: float = 0.95, rng: Seed = 0) -> Learned:
@@ -63,28 +77,21 @@ def learn(log: Log, *, level: float = 0.95, rng: Seed = 0) -> Learned:
         rng: A seed or generator, for the choice of held-out units.
 
     Raises:
-        InputError: No model can be fitted to the log. The message says why.
+        InputError: The log is too small, or has too many states, to learn from. The message says why.
     """
     whole, level = contents_of(log), check_level(level)
     if clash := [name for name in whole.roles.states if name.casefold() in ("action", "probability")]:
         raise InputError(f"A state column is called {listed(clash)}, like a policy table's own.", "Rename it.")
     held = _held_out(whole, generator(rng))
     choosing, testing = (part_of(log, np.flatnonzero(rows)) for rows in (~held, held))
-    rows = whole_log(contents_of(choosing))
-    sample = rows.sample
-    excerpt = excerpt_of(contents_of(choosing), rows, rows.cluster_edges(sample.block_length), {})
-    try:
-        observed = observe(excerpt, outline_of(choosing), sample)
-    except NoModel as obstacle:
-        raise InputError(f"No policy can be learned: {obstacle.reason}.", obstacle.remedy) from obstacle
-    if observed.binned:
-        cause = f"The state column {listed(observed.binned)} has too many values for a policy table."
-        raise InputError(cause, "Add a column that sorts them into a few groups, and give that as --state.")
-    policy = _as_table(whole, observed, best_policy(Ensemble(observed, sample)))
+    search = PolicySearch(choosing)
+    verdicts = search.verdicts()
+    chosen = next((one.policy for one in verdicts if not one.reason), search.observed.behavior_policy)
+    policy = _as_table(whole, search, chosen)
     probabilities = read_policy_table(policy).law(contents_of(testing).setting).by_row(testing.rows)
     result = evaluate(testing, {"learned": lambda _: probabilities, "behavior": "behavior"}, level=level)
     findings = list(result.findings)
-    if not result.contrasts[0].interval().width:
+    if all(one.reason for one in verdicts):
         message = "No policy looked better by more than its uncertainty, so the table is the behavior policy itself."
         findings.append(
             Finding("no-proven-gain", "warning", message, "Collect more rows, or try other --state columns.")
@@ -92,7 +99,7 @@ def learn(log: Log, *, level: float = 0.95, rng: Seed = 0) -> Learned:
     elif not result.contrasts[0].interval().low > 0:
         message = "The held-out rows do not show that the learned policy beats the behavior policy."
         findings.append(Finding("no-proven-gain", "warning", message, "Collect more rows before you rely on it."))
-    return Learned(policy, choosing.rows, result, gravest_first(findings))
+    return Learned(policy, choosing.rows, result, gravest_first(findings), _rejected(search, verdicts, whole))
 
 
 def _held_out(log: Contents, rng: np.random.Generator) -> Bools:
@@ -107,23 +114,28 @@ def _held_out(log: Contents, rng: np.random.Generator) -> Bools:
     return held
 
 
-def _as_table(log: Contents, observed: Observed, policy: Floats) -> pl.DataFrame:
-    """A row for every state of the whole log. One that the fit never met keeps the action first logged in it."""
-    fitted = {
-        tuple(names.values()): row
-        for names, row, free in zip(observed.names, policy, observed.available, strict=True)
-        if free
-    }
-    rows = np.flatnonzero(log.actions >= 0)
-    columns = [labels(log.setting.table, name) for name in log.roles.states]
-    cells = combine([column.codes[rows] for column in columns] or [0 * rows])[0]
-    records = []
-    for row in rows[np.unique(cells, return_index=True)[1]].tolist():
-        state = tuple((*column.names, "")[column.codes[row]] for column in columns)
-        chances = fitted.get(state, np.arange(policy.shape[1]) == log.actions[row])
-        records += [
-            (*state, action, float(chance))
-            for action, chance in zip(log.setting.actions, chances, strict=True)
-            if chance
-        ]
+def _as_table(log: Contents, search: PolicySearch, policy: Floats) -> pl.DataFrame:
+    """A row for every state of the whole log. One that the search never met keeps the action first logged in it."""
+    records, (_, cells) = [], search.states_of(log)
+    for values, row, state in cells:
+        chances = np.arange(policy.shape[1]) == log.actions[row] if state < 0 else policy[state]
+        pairs = zip(log.setting.actions, chances, strict=True)
+        records += [(*values, action, float(chance)) for action, chance in pairs if chance]
     return pl.DataFrame(records, schema=[*log.roles.states, "action", "probability"], orient="row")
+
+
+def _rejected(search: PolicySearch, verdicts: Sequence[Verdict], log: Contents) -> tuple[Rejected, ...]:
+    states, actions = np.flatnonzero(search.observed.available).tolist(), log.setting.actions
+
+    def in_words(policy: Floats) -> str:
+        taken = {state: actions[int(policy[state].argmax())] for state in states}
+        if len(set(taken.values())) == 1:
+            return f"always {taken[states[0]]}"
+        names = search.observed.names
+        return "; ".join(
+            f"{action} if "
+            + " and ".join(f"{column} is {value or 'missing'}" for column, value in names[state].items())
+            for state, action in taken.items()
+        )
+
+    return tuple(Rejected(in_words(one.policy), one.gain, one.se, one.reason) for one in verdicts if one.reason)

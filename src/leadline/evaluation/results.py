@@ -6,17 +6,15 @@ import math
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
-from leadline.core.schema import json_object
+from leadline.core.schema import json_object, known
 from leadline.core.words import listed, quoted
 from leadline.evaluation.inference.calibration import Calibration
 from leadline.evaluation.inference.intervals import Basis, Interval, IntervalKind
 from leadline.evaluation.statistics.profile import Profile
-
-Method = Literal["auto", "window", "calibrated", "markov", "latent"]
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,45 @@ class Sensitivity:
 
 
 @dataclass(frozen=True)
-class _Answer:
+class Immediate:
+    """The answer if an action moved only its own row's reward. It rests on randomization alone."""
+
+    value: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class LagRow:
+    """The first-order answer that counts each action's effect on its own row and the `lags` rows after it."""
+
+    lags: int
+    value: float
+    se: float
+
+
+def immediate_of(basis: Basis, level: float) -> Immediate:
+    assert basis.centre is not None
+    low, high = basis.interval(level)
+    return Immediate(basis.centre, (low, high))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What a target's estimate and a contrast share.
+
+    Attributes:
+        method: The method that gave the value.
+        depth: The depth of the window that gave it, if one did.
+        value: The long-run mean reward per row, or the difference of two. None if the log cannot tell.
+        interval_kind: How the interval was built.
+        interval_depth: The depth of the window that gave the interval, if one did.
+        assumes: What the interval rests on, in words.
+        level: The confidence level.
+        immediate: The answer without any carry-over.
+        by_lag: The first-order answer through more and more lags. Only `auto` and `lagged` fill it.
+        reach: The rows of carry-over that randomization alone vouches for: the lags of one row of `by_lag`.
+    """
+
     method: str
     depth: int | None
     value: float | None
@@ -79,7 +115,23 @@ class _Answer:
     interval_depth: int | None
     assumes: str
     level: float
+    immediate: Immediate | None = None
+    by_lag: tuple[LagRow, ...] = field(default=(), repr=False)
+    reach: int | None = None
     _basis: Basis = field(repr=False)
+    # For reports, in a few words: what the long run rests on, and why it cannot be known if that is so.
+    _rests_on: str = field(default="", repr=False)
+    _unknown: str | None = field(default=None, repr=False)
+
+    @property
+    def se(self) -> float | None:
+        """The error behind the interval, with any allowance for a model or for curvature. None if there is none."""
+        return known(self._basis.error)
+
+    @property
+    def df(self) -> float | None:
+        """The degrees of freedom of the interval's t quantile."""
+        return known(self._basis.freedom)
 
     def interval(self, level: float | None = None) -> Interval:
         """The confidence interval, by default at the level given to `evaluate`. `assumes` says what it rests on."""
@@ -91,31 +143,49 @@ class _Answer:
             "method": self.method,
             "depth": self.depth,
             "value": self.value,
+            "se": self.se,
+            "df": self.df,
             "interval": list(interval) if math.isfinite(interval.width) else None,
             "interval_kind": self.interval_kind,
             "interval_depth": self.interval_depth,
             "assumes": self.assumes,
+            "immediate": self.immediate and asdict(self.immediate),
+            "reach": self.reach,
+            "by_lag": [asdict(row) for row in self.by_lag],
         }
 
 
-@dataclass(frozen=True)
-class Estimate(_Answer):
-    """One target's long-run mean reward per row. `value` is None if the log cannot tell."""
+@dataclass(frozen=True, kw_only=True)
+class Estimate(Answer):
+    """One target's long-run mean reward per row. It has the attributes of `Answer`, and these.
+
+    Attributes:
+        name: The target's name.
+        by_depth: The window estimates at each depth.
+        calibration: The guarantee of method `calibrated`.
+        lepski: The shallower window estimate that aims at the least error.
+        model: What the fitted models say, whether or not the answer rests on them.
+    """
 
     name: str
     by_depth: tuple[DepthRow, ...] = field(repr=False)
-    calibration: Calibration | None
+    calibration: Calibration | None = None
     lepski: Lepski | None = None
     model: Implied | None = None
 
 
-@dataclass(frozen=True)
-class Contrast(_Answer):
-    """Target `a` minus target `b`, by one method and at one depth for both."""
+@dataclass(frozen=True, kw_only=True)
+class Contrast(Answer):
+    """Target `a` minus target `b`, by one method for both. `sensitivity` says what its sign needs, by windows alone."""
 
     a: str
     b: str
     sensitivity: Sensitivity | None = None
+
+    @property
+    def p_value(self) -> float | None:
+        """For no difference in the long run: one less the highest level at which the interval excludes 0."""
+        return known(self._basis.p_value)
 
 
 @dataclass(frozen=True)
@@ -172,6 +242,7 @@ class _Answers:
                 "a": pair.a,
                 "b": pair.b,
                 **pair._shared_keys(),
+                "p_value": pair.p_value,
                 "sensitivity": pair.sensitivity and asdict(pair.sensitivity),
             }
             for pair in self.contrasts

@@ -1,50 +1,181 @@
-"""Searching the policies on the observed state for the best long-run value, by the fitted models."""
+"""Searching the policies on the observed state for the best long-run value.
+
+Candidates come from the lagged effect of each action in each state, and from hidden-state models where `auto` would fit
+them. Whatever proposed it, each candidate is then judged by `auto`, so a model that fails its checks has no say.
+"""
 
 import math
+from dataclasses import replace
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from leadline.core.arrays import Floats
+from leadline.core.arrays import Floats, Ints
+from leadline.core.errors import InputError
+from leadline.core.words import listed
+from leadline.evaluation.estimators.auto import Auto, fits_hidden_states
+from leadline.evaluation.estimators.base import Options, SampleStatistics
+from leadline.evaluation.inference.lag_curves import LagCurves
+from leadline.evaluation.inference.long_run import LongRun
+from leadline.evaluation.inference.reach import fewest_lags, reach_of
 from leadline.evaluation.latent.ensemble import Ensemble
+from leadline.evaluation.latent.states import NoModel, observe
+from leadline.evaluation.statistics.passes import WHOLE, LogStatistics, Request
+from leadline.evaluation.statistics.rows import whole_log
+from leadline.logs.contents import Contents
+from leadline.logs.log import Log, contents_of
+from leadline.logs.policies import Policy
+from leadline.tables.labels import combine, labels
 
 PENALTY = 1.0  # Errors of the gain over behavior that are taken off it.
 _FEWEST_ROWS = 10  # An action with fewer rows in a state is not considered there.
-_ENUMERATED, _FINALISTS = 256, 6
+_ENUMERATED, _FINALISTS, _CONSTANT = 256, 4, 3
+_AT_ONCE = 8  # Pairs of a state and an action whose lag sums are taken together.
+
+Choice = tuple[int, ...]  # One action for each state.
 
 
-def best_policy(ensemble: Ensemble) -> Floats:
-    """Probabilities by state and action: one action in each state, or behavior itself if none surely beats it."""
-    observed = ensemble.observed
-    states, actions = observed.behavior.shape
-    counts = np.bincount(observed.states * actions + observed.actions, minlength=states * actions).reshape(states, -1)
-    allowed = [np.flatnonzero(row >= min(_FEWEST_ROWS, row.max())).tolist() for row in counts]
-    tried: dict[tuple[int, ...], float] = {}
+class Verdict(NamedTuple):
+    """A candidate's probabilities by state and action, and its gain over behavior. The chosen one has no `reason`."""
 
-    @cache
-    def value(choice: tuple[int, ...]) -> float:
-        tried[choice] = ensemble.value(np.eye(actions)[list(choice)])
-        return tried[choice]
+    policy: Floats
+    gain: float | None
+    se: float | None
+    reason: str
 
-    if math.prod(map(len, allowed)) <= _ENUMERATED:
-        for choice in product(*allowed):
-            value(choice)
-    else:  # From each constant policy, change one state's action at a time while that helps.
-        for action in range(actions):
-            choice, before = tuple(action if action in own else own[0] for own in allowed), None
-            while choice != before:
-                before = choice
-                for state, own in enumerate(allowed):
-                    choice = max(
-                        [choice, *((*choice[:state], other, *choice[state + 1 :]) for other in own)], key=value
-                    )
-    behavior = observed.behavior / observed.behavior.sum(axis=1, keepdims=True)
-    baseline, best, best_gain = ensemble.forecast(behavior, 1), behavior, 0.0
-    for choice in sorted(tried, key=tried.__getitem__, reverse=True)[:_FINALISTS]:
-        policy = np.eye(actions)[list(choice)]
-        gain = ensemble.forecast(policy, 1) - baseline
-        penalized = gain.value - PENALTY * math.hypot(ensemble.error(gain), ensemble.disagreement(gain))
-        if penalized > best_gain:
-            best, best_gain = policy, penalized
-    return best  # type: ignore[no-any-return]
+
+class PolicySearch:
+    """`observed` has the states that a policy may look at, and `ensemble` the hidden-state models if there are any."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._contents = log, contents_of(log)
+        self._statistics = statistics = self._statistics_for({})
+        try:
+            self.observed = observed = observe(statistics.model_rows, statistics.outline, statistics.sample)
+        except NoModel as obstacle:
+            raise InputError(f"No policy can be learned: {obstacle.reason}.", obstacle.remedy) from obstacle
+        if observed.binned:
+            cause = f"The state column {listed(observed.binned)} has too many values for a policy table."
+            raise InputError(cause, "Add a column that sorts them into a few groups, and give that as --state.")
+        self.ensemble = Ensemble(observed, statistics.sample) if fits_hidden_states(statistics, observed) else None
+        states, actions = observed.behavior.shape
+        counts = np.bincount(observed.states * actions + observed.actions, minlength=states * actions).reshape(
+            states, -1
+        )
+        self._allowed = [np.flatnonzero(row >= min(_FEWEST_ROWS, row.max())).tolist() for row in counts]
+        self._states = self.states_of(self._contents)[0]
+
+    def states_of(self, log: Contents) -> tuple[Ints, list[tuple[tuple[str, ...], int, int]]]:
+        """Each row's state, or −1 if it is unavailable or new. And each combination's values, first row and state."""
+        observed, rows = self.observed, np.flatnonzero(log.actions >= 0)
+        known = {
+            tuple(names.values()): state for state, names in enumerate(observed.names) if observed.available[state]
+        }
+        columns = [labels(log.setting.table, name) for name in log.roles.states]
+        cells, combinations = combine([column.codes[rows] for column in columns] or [0 * rows])[0], []
+        for row in rows[np.unique(cells, return_index=True)[1]].tolist():
+            values = tuple((*column.names, "")[column.codes[row]] for column in columns)
+            combinations.append((values, row, known.get(values, -1)))
+        states = np.full(len(log.actions), -1)
+        states[rows] = np.array([state for *_, state in combinations])[cells]
+        return states, combinations
+
+    def verdicts(self) -> list[Verdict]:
+        """Every candidate, the best first."""
+        by_model, actions = self._by_model(), self.observed.behavior.shape[1]
+        choices = list(dict.fromkeys([*by_model, *self._by_lags()]))
+        policies = [np.eye(actions)[list(choice)] for choice in choices]
+        auto = Auto(
+            self._statistics_for({str(index): self._as_target(policy) for index, policy in enumerate(policies)})
+        )
+        if self.ensemble:
+            auto.latent.ensemble = self.ensemble
+        pairs = [(index, len(choices)) for index in range(len(choices))]
+        answers = [auto.answer(pair)[0] for pair in pairs]
+        scores = [-math.inf if one.value is None or one.se is None else one.value - PENALTY * one.se for one in answers]
+        verdicts = []
+        for rank, index in enumerate(sorted(range(len(choices)), key=lambda index: -scores[index])):
+            answer, reason = answers[index], ""
+            if answer.value is None or answer.se is None:
+                reason = "Too few rows match it."
+            elif scores[index] <= 0:
+                reason = "Its gain is within its error." if answer.value > -answer.se else "It loses in the long run."
+                if answer.value < 0 and answer.immediate and answer.immediate.interval[0] > 0:
+                    reason = f"It gains at once, but {reason[0].lower()}{reason[1:]}"
+            elif rank:
+                reason = "Another gains more, after one error is taken off."
+            if reason and choices[index] in by_model and (misfit := auto.misfit(pairs[index])):
+                reason += f" The models that proposed it do not reproduce {misfit}."
+            verdicts.append(Verdict(policies[index], answer.value, answer.se, reason))
+        return verdicts
+
+    def _statistics_for(self, targets: dict[str, Policy]) -> SampleStatistics:
+        """The behavior policy is the last target."""
+        log = LogStatistics(self._log, Request({**targets, "behavior": "behavior"}, Auto.needs))
+        return SampleStatistics(log, WHOLE, Options(0.95))
+
+    def _as_target(self, policy: Floats) -> Policy:
+        """In a state that the search never met, it repeats the logged action as often as behavior takes it."""
+        log, size = self._contents, policy.shape[1]
+        taken, chosen = log.behavior.taken(log.actions)[:, None], np.arange(size) == log.actions[:, None]
+        elsewhere = np.where(
+            log.actions[:, None] < 0, 1 / size, np.where(chosen, taken, (1 - taken) / max(size - 1, 1))
+        )
+        return lambda _: np.where(self._states[:, None] < 0, elsewhere, policy[self._states])
+
+    def _by_lags(self) -> list[Choice]:
+        """The best action in each state, in the long run and at once; and the best policies with one action in all."""
+        log, statistics, rows = self._contents, self._statistics, whole_log(self._contents)
+        plan, clusters = (
+            replace(statistics.plan, value_function=None, watched=()),
+            rows.cluster_edges(rows.sample.block_length),
+        )
+        cells = [(state, action) for state, own in enumerate(self._allowed) if len(own) > 1 for action in own]
+        gains, taken = np.zeros((2, *self.observed.behavior.shape)), log.behavior.taken(log.actions)
+        for start in range(0, len(cells), _AT_ONCE):
+            some = cells[start : start + _AT_ONCE]
+            # Each of these targets takes one action in one state, and follows behavior in the others.
+            ratios = np.array(
+                [np.where(self._states == state, (log.actions == action) / taken, 1.0) for state, action in some]
+            )
+            curves = LagCurves(plan.statistics(log, rows, ratios, clusters).rewards, 0.0)
+            for index, (state, action) in enumerate(some if len(curves.lags) else ()):
+                curve = curves.curve((index,))
+                run = LongRun(curve, reach_of(curve, curves.memory, fewest_lags(curves.rewards)))
+                gains[:, state, action] = run.first_order[0], curve.through(0)[0]
+        greedy = [
+            tuple(max(own, key=by_state[state].__getitem__) for state, own in enumerate(self._allowed))
+            for by_state in gains
+        ]
+        return [*greedy, *map(self._always, np.argsort(-gains[0].sum(axis=0))[:_CONSTANT].tolist())]
+
+    def _always(self, action: int) -> Choice:
+        return tuple(action if action in own else own[0] for own in self._allowed)
+
+    def _by_model(self) -> list[Choice]:
+        """The policies with the highest values by the models."""
+        if not (ensemble := self.ensemble):
+            return []
+        allowed, actions = self._allowed, self.observed.behavior.shape[1]
+        tried: dict[Choice, float] = {}
+
+        @cache
+        def value(choice: Choice) -> float:
+            tried[choice] = ensemble.value(np.eye(actions)[list(choice)])
+            return tried[choice]
+
+        if math.prod(map(len, allowed)) <= _ENUMERATED:
+            for choice in product(*allowed):
+                value(choice)
+        else:  # From each constant policy, change one state's action at a time while that helps.
+            for action in range(actions):
+                choice, before = self._always(action), None
+                while choice != before:
+                    before = choice
+                    for state, own in enumerate(allowed):
+                        choice = max(
+                            [choice, *((*choice[:state], other, *choice[state + 1 :]) for other in own)], key=value
+                        )
+        return sorted(tried, key=tried.__getitem__, reverse=True)[:_FINALISTS]

@@ -36,13 +36,15 @@ class Roles:
     available: str | None
     treatment: object
     max_gap: Gap | None
+    exogenous: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
     actions: tuple[str, ...] | None = None
     yes_or_no: bool = True
 
     @property
     def columns(self) -> tuple[str, ...]:
         named = (self.unit, self.time, self.action, self.reward, self.available, *self.states)
-        return tuple(dict.fromkeys(filter(None, named)))
+        return tuple(dict.fromkeys(filter(None, (*named, *self.exogenous, *self.controls))))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,7 +18,7 @@ from leadline.core.errors import InputError
 from leadline.core.words import quoted
 from leadline.tables.numbers import require_plain
 from leadline.tables.table import Table
-from leadline.tables.times import times
+from leadline.tables.times import Times, times
 
 Gap = float | str | timedelta
 _SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -28,12 +28,17 @@ _SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "m": 60, "h": 3600, "d": 86_400, "w":
 class Layout:
     """Unit i holds rows `unit_edges[i]` to `unit_edges[i + 1]`, and likewise for runs.
 
-    `entry_times` holds each unit's first time, if the log has times.
+    `times` holds each row's time, if the log has times.
     """
 
     unit_edges: Ints
     run_edges: Ints
-    entry_times: NDArray[Any] | None = None
+    times: Times | None = None
+
+    @property
+    def entry_times(self) -> NDArray[Any] | None:
+        """Each unit's first time."""
+        return None if self.times is None else self.times.values[self.unit_edges[:-1]]
 
     @property
     def rows(self) -> int:
@@ -50,15 +55,21 @@ class Layout:
     def of_rows(self, rows: Ints) -> "Layout":
         """The layout of some of the rows, given in order. A row that is left out ends a run."""
         unit, run = (np.searchsorted(edges, rows, side="right") - 1 for edges in (self.unit_edges, self.run_edges))
-        unit_edges = _edges(np.diff(unit) > 0)
-        entry_times = None if self.entry_times is None else self.entry_times[unit[unit_edges[:-1]]]
-        return Layout(unit_edges, _edges((np.diff(run) > 0) | (np.diff(rows) > 1)), entry_times)
+        own = self.times and Times(self.times.values[rows], self.times.kind)
+        return Layout(_edges(np.diff(unit) > 0), _edges((np.diff(run) > 0) | (np.diff(rows) > 1)), own)
 
 
 def spans(starts: Ints, stops: Ints) -> Ints:
     """The numbers from each start up to its stop, one stretch after another."""
     ends = np.cumsum(stops - starts)
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(stops - ends, stops - starts)
+
+
+def cut_evenly(edges: Ints, pieces: Ints) -> Ints:
+    """The edges after each stretch between `edges` is cut into its number of equal `pieces`."""
+    stretch = np.repeat(np.arange(len(pieces)), pieces)
+    position = np.arange(len(stretch)) - (np.cumsum(pieces) - pieces)[stretch]
+    return np.append(edges[stretch] + position * np.diff(edges)[stretch] // pieces[stretch], edges[-1])
 
 
 def arrange(table: Table, unit: str | None, time: str | None, max_gap: Gap | None) -> tuple[Table, Layout]:
@@ -83,11 +94,11 @@ def arrange(table: Table, unit: str | None, time: str | None, max_gap: Gap | Non
     if clock is None or values is None:
         return table, Layout(unit_edges, unit_edges)
     largest = _largest_step(max_gap, clock.kind)
-    entry_times = values[unit_edges[:-1]]
+    entry_times, clock = values[unit_edges[:-1]], Times(values, clock.kind)
     steps_of_one = clock.kind == "index" and (values[unit_edges[1:] - 1] - entry_times < np.diff(unit_edges)).all()
     if largest is None or (steps_of_one and largest >= 1):
-        return table, Layout(unit_edges, unit_edges, entry_times)
-    return table, Layout(unit_edges, _edges(~same_unit | (np.diff(values) > largest)), entry_times)
+        return table, Layout(unit_edges, unit_edges, clock)
+    return table, Layout(unit_edges, _edges(~same_unit | (np.diff(values) > largest)), clock)
 
 
 def unit_names(table: Table, unit: str) -> tuple[pl.Series, pl.Series]:

@@ -1,10 +1,10 @@
 """The checked log, and reading one."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
+from leadline.core import limits
 from leadline.core.arrays import Ints
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
@@ -22,8 +22,6 @@ from leadline.tables.paths import paths_of
 from leadline.tables.shelf import is_large, shelve
 from leadline.tables.sources import read_table
 from leadline.tables.table import Table
-
-_Sum = TypeVar("_Sum")
 
 
 class Log:
@@ -75,6 +73,11 @@ def contents_of(log: Log) -> Contents:
     return log._rows.contents if isinstance(log._rows, Stream) else log._rows
 
 
+def roles_of(log: Log) -> Roles:
+    stream_of(log)
+    return log._rows.roles
+
+
 def outline_of(log: Log) -> Outline:
     return stream.inspection.outline if (stream := stream_of(log)) else outline_from(contents_of(log))
 
@@ -83,11 +86,6 @@ def files_of(log: Log) -> list[Path]:
     """The files that it was read from, its behavior policy's among them."""
     stream_of(log)
     return list(log._files)
-
-
-def fold(log: Log, work: Callable[[Contents], _Sum], mentions: Iterable[str]) -> _Sum:
-    """The sum of `work` over the log's parts. See `Stream.fold`."""
-    return stream.fold(work, mentions) if (stream := stream_of(log)) else work(contents_of(log))
 
 
 def part_of(log: Log, rows: Ints) -> Log:
@@ -107,6 +105,8 @@ def read_log(
     available: str | None = None,
     treatment: object = None,
     max_gap: Gap | None = None,
+    exogenous: str | Sequence[str] | None = None,
+    control: str | Sequence[str] | None = None,
     separator: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -133,6 +133,8 @@ def read_log(
         available: A yes-or-no column. Where it says no, nothing was randomized and all policies act alike.
         treatment: Which of two actions `treat:` and `rule:` speak of, if they are not 0 and 1.
         max_gap: The largest step in time that a window may cross: a number, or `"6h"` for timestamps.
+        exogenous: Columns that no action can move, such as the weather. What they explain is taken off the rewards.
+        control: Columns that are known before their row's action. They reduce noise, and earlier actions may move them.
         separator: The sign between a text file's cells. Like the next five, it is detected unless given.
         encoding: A text file's encoding, such as `"cp1250"`.
         decimal: The decimal mark: `"."` or `","`.
@@ -154,10 +156,31 @@ def read_log(
         taken = table.require("action" if action is None else str(action), "Name the column of actions with --action.")
         paid = table.require("reward" if reward is None else str(reward), "Name the column of rewards with --reward.")
         order = _optional(table, "unit", unit), _optional(table, "time", time)
-        states: Sequence[str | None] = state if isinstance(state, list | tuple) else [state]  # type: ignore[list-item]
-        seen = tuple(filter(None, (_optional(table, "state", name) for name in states)))
+        seen = _several(table, "state", table.find("state") if state is None else state)
         free = _optional(table, "available", available)
-        return Roles(behavior, policy_name(behavior), *order, seen, taken, paid, free, treatment, max_gap)
+        covariates = {
+            "exogenous": _several(table, "exogenous", exogenous),
+            "control": _several(table, "control", control),
+        }
+        for role, names in covariates.items():
+            if len(names) > limits.NOISE_COLUMNS:
+                raise InputError(f"--{role} has {len(names):,} columns.", f"Give at most {limits.NOISE_COLUMNS}.")
+            if clash := [name for name in names if name in (taken, paid)]:
+                cause = f"--{role} cannot be {listed(clash)}, which holds the action or the reward."
+                raise InputError(cause, "Give only columns that were settled before the row's action was drawn.")
+        return Roles(
+            behavior,
+            policy_name(behavior),
+            *order,
+            seen,
+            taken,
+            paid,
+            free,
+            treatment,
+            max_gap,
+            covariates["exogenous"],
+            covariates["control"],
+        )
 
     if paths is None and cluster is not None:
         raise InputError(
@@ -174,3 +197,8 @@ def read_log(
 
 def _optional(table: Table, role: str, name: str | None) -> str | None:
     return table.find(role) if name is None else table.require(str(name), f"It was given as --{role}.")
+
+
+def _several(table: Table, role: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = given if isinstance(given, list | tuple) else [given]
+    return tuple(table.require(str(name), f"It was given as --{role}.") for name in names if name is not None)

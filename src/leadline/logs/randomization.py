@@ -40,6 +40,7 @@ class Outline:
     states: tuple[str, ...]
     likely_remedy: str
     decimal: str | None
+    time_kind: str | None
 
     def reading(self, table: Table) -> Table:
         """Cells that were taken from the log, read as the log's are."""
@@ -50,7 +51,8 @@ def outline_from(log: Contents) -> Outline:
     setting, roles, law = log.setting, log.roles, log.behavior
     behavior = roles.behavior_name, law.columns, isinstance(law, FullLaw)
     columns = roles.reward, roles.states
-    return Outline(setting.actions, setting.treatment, *behavior, *columns, likely_remedy(log), setting.table.decimal)
+    reading = setting.table.decimal, log.layout.times.kind if log.layout.times else None
+    return Outline(setting.actions, setting.treatment, *behavior, *columns, likely_remedy(log), *reading)
 
 
 def merged_remarks(one: tuple[Finding, ...], other: tuple[Finding, ...]) -> tuple[Finding, ...]:

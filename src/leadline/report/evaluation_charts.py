@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
-from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS
+from leadline.evaluation.constants import FEWEST_WINDOWS
 from leadline.evaluation.results import Estimate
 from leadline.evaluation.statistics.profile import Trend
 from leadline.report.charts import INK, MUTED, RULE, figure, style

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS
+from leadline.evaluation.constants import FEWEST_WINDOWS
 from leadline.evaluation.results import Contrast, Estimate, Evaluation
 from leadline.evaluation.statistics.profile import Weights
 from leadline.report import evaluation as words

@@ -1,13 +1,11 @@
-"""Findings about the rewards, and about what limits an answer."""
+"""Findings about what limits an answer that windows give."""
 
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from leadline.core.arrays import Ints
 from leadline.core.findings import Finding, Severity
 from leadline.core.words import counted, quoted
+from leadline.evaluation.constants import FEWEST_WINDOWS
 from leadline.evaluation.inference.depth import (
     Choice,
     deepest_for_blocks,
@@ -15,74 +13,32 @@ from leadline.evaluation.inference.depth import (
     fewest_windows,
     moves_after,
 )
-from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS, Curve
-from leadline.evaluation.results import Contrast, Estimate
+from leadline.evaluation.inference.window_curves import Curve
+from leadline.evaluation.results import Answer
 from leadline.evaluation.statistics.sample import Sample
-from leadline.logs.contents import Contents
 from leadline.logs.ratios import Target
-from leadline.tables.labels import count_codes
 
-MANY_MISSING = 0.05
 _CLEAR_STEPS = 4  # Depths past the last visible movement, below which the answer carries a warning.
 _SHALLOW = 4  # So does an answer that the log holds to this depth or less.
 _MORE_DATA = "Collect more rows, or choose a target that is closer to the behavior policy."
 
 
-def check_rewards(sample: Sample) -> list[Finding]:
-    """Rewards that are often missing, or never vary."""
-    spread, findings = sample.spread, []
-    missing = sample.members - spread.count
-    if missing >= MANY_MISSING * sample.members:
-        share = missing / sample.members
-        message = f"{counted(missing, 'row')} of {sample.members:,} ({share:.0%}) lack a reward."
-        remedy = "The answer is about the rows that have one. If actions or outcomes decide which do, fill in the rest."
-        findings.append(Finding("missing-rewards", "severe" if share >= 0.5 else "warning", message, remedy))
-    if spread.count and not spread.deviation:
-        message = f"Every reward is {spread.low:g}, so the log cannot show how much they might vary."
-        findings.append(Finding("constant-rewards", "severe", message, "Check --reward, or collect more rows."))
-    return findings
-
-
-def missing_by_action(log: Contents) -> Ints:
-    """For each action, its rows, and those of them without a reward."""
-    size = len(log.setting.actions)
-    return np.array([count_codes(log.actions, size), count_codes(log.actions[np.isnan(log.rewards)], size)])
-
-
-def check_missing_by_action(counts: Ints, actions: Sequence[str]) -> list[Finding]:
-    """Even a few missing rewards bias a comparison if one action loses more of them."""
-    (rows, missing), size = counts, len(actions)
-    share = missing.sum() / rows.sum()
-    gap = missing - share * rows
-    variance = share * (1 - share) * rows * (1 - rows / rows.sum())
-    surprise = np.where(gap > 0, gap**2 / np.maximum(variance + gap / 3, 1e-9), 0)
-    worst = int(surprise.argmax())
-    if surprise[worst] < 12 + 2 * math.log(size):
-        return []
-    others = (missing.sum() - missing[worst]) / (rows.sum() - rows[worst])
-    message = (
-        f"Rewards are missing in {missing[worst] / rows[worst]:.1%} of the rows with action "
-        f"{quoted(actions[worst])}, and in {others:.1%} of the others."
-    )
-    remedy = "The answer may compare unlike rows. Find out why they are missing, and fill them in."
-    return [Finding("missing-by-action", "warning", message, remedy)]
-
-
 def check_answer(
-    sample: Sample, target: Target, estimate: Estimate, curve: Curve, choice: Choice | None
+    sample: Sample, target: Target, estimate: Answer, curve: Curve, choice: Choice | None
 ) -> list[Finding]:
     """What a reader must know about one target's value and interval."""
-    findings = _check_size(sample, estimate, curve)
+    name = quoted(target.name)
+    findings = _check_size(sample, name, estimate, curve)
     if target.is_behavior or estimate.depth is None:
         return findings
     findings += _check_runs(sample, estimate, choice)
     if estimate.interval_kind == "bias-aware":
-        return findings + _check_bounds(sample, estimate)
-    return findings + (_check_depth(estimate, estimate.depth, curve, choice) if choice else [])
+        return findings + _check_bounds(sample, name, estimate)
+    return findings + (_check_depth(name, estimate.depth, curve, choice) if choice else [])
 
 
-def _check_size(sample: Sample, estimate: Estimate, curve: Curve) -> list[Finding]:
-    name, depth = quoted(estimate.name), estimate.depth
+def _check_size(sample: Sample, name: str, estimate: Answer, curve: Curve) -> list[Finding]:
+    depth = estimate.depth
     if depth is None and curve.ess[0] >= fewest_windows(sample) and curve.freedom[0] >= 1:
         message = f"{name} cannot be estimated at the given depth: no complete window matches it."
         return [Finding("few-windows", "severe", message, "Choose a depth at which the table's ess is large.")]
@@ -92,7 +48,9 @@ def _check_size(sample: Sample, estimate: Estimate, curve: Curve) -> list[Findin
         size = f"at depth {depth or 0} the effective size is {ess:.3g}, and {math.ceil(fewest)} are needed"
         verdict = "cannot be estimated" if depth is None else "rests on a handful of windows"
         severity: Severity = "severe" if estimate.interval_depth is None else "warning"
-        remedy = _MORE_DATA if not depth or estimate.calibration else f"Choose a smaller --depth. {_MORE_DATA}"
+        remedy = (
+            _MORE_DATA if not depth or estimate.method == "calibrated" else f"Choose a smaller --depth. {_MORE_DATA}"
+        )
         return [Finding("few-windows", severity, f"{name} {verdict}: {size}.", remedy)]
     if estimate.interval_depth is None and sample.spread.deviation:
         message = f"{name} has no interval: its weight lies in fewer than two units or blocks, in effect."
@@ -100,7 +58,7 @@ def _check_size(sample: Sample, estimate: Estimate, curve: Curve) -> list[Findin
     return []
 
 
-def _check_runs(sample: Sample, estimate: Estimate, choice: Choice | None) -> list[Finding]:
+def _check_runs(sample: Sample, estimate: Answer, choice: Choice | None) -> list[Finding]:
     layout, depth, deepest = sample.layout, estimate.depth or 0, deepest_for_runs(sample)
     if depth > deepest_for_blocks(sample):
         message = f"Depth {depth} is long beside the blocks of {sample.block_length} rows that give the errors."
@@ -120,8 +78,7 @@ def _check_runs(sample: Sample, estimate: Estimate, choice: Choice | None) -> li
     return [Finding("short-runs", "warning", f"The median run's length is {layout.median_run:g}, {effect}.", remedy)]
 
 
-def _check_depth(estimate: Estimate, depth: int, curve: Curve, choice: Choice) -> list[Finding]:
-    name = quoted(estimate.name)
+def _check_depth(name: str, depth: int, curve: Curve, choice: Choice) -> list[Finding]:
     if moving := _still_moving(name, depth, curve, choice):
         return [Finding("still-moving", "warning", moving, "Choose a larger --depth, or leave it out.")]
     clear = min(choice.wanted, max(choice.settled + _CLEAR_STEPS, 2 * choice.settled, _SHALLOW + 1))
@@ -138,14 +95,16 @@ def _check_depth(estimate: Estimate, depth: int, curve: Curve, choice: Choice) -
     return [Finding("shallow-depth", "warning", message, remedy)]
 
 
-def check_contrast(contrast: Contrast, member: Estimate, curve: Curve, choice: Choice | None) -> list[Finding]:
+def check_contrast(
+    names: Sequence[str], contrast: Answer, target: Target, member: Answer, curve: Curve, choice: Choice | None
+) -> list[Finding]:
     """One target can hold a contrast at a depth where the other's estimate is seen to move on."""
     depth = contrast.interval_depth
     if depth is None or depth == member.depth or choice is None or contrast.interval_kind == "bias-aware":
         return []
-    if not (moving := _still_moving(quoted(member.name), depth, curve, choice)):
+    if not (moving := _still_moving(quoted(target.name), depth, curve, choice)):
         return []
-    message = f"The difference of {quoted(contrast.a)} and {quoted(contrast.b)} is held to depth {depth}. {moving}"
+    message = f"The difference of {quoted(names[0])} and {quoted(names[1])} is held to depth {depth}. {moving}"
     return [Finding("still-moving", "warning", message, f"Do not rely on its sign. {_MORE_DATA}")]
 
 
@@ -164,11 +123,11 @@ def _missed(depth: int) -> str:
     return f"effects more than {counted(depth, 'row')} later are missed"
 
 
-def _check_bounds(sample: Sample, estimate: Estimate) -> list[Finding]:
+def _check_bounds(sample: Sample, name: str, estimate: Answer) -> list[Finding]:
     """The declared constants may allow so much bias that the interval says little."""
     if estimate.interval_depth is None or estimate.interval().width < (sample.spread.high - sample.spread.low) / 2:
         return []
-    message = f"Under the declared constants, the interval of {quoted(estimate.name)} spans much of the reward range."
+    message = f"Under the declared constants, the interval of {name} spans much of the reward range."
     remedy = (
         "Declare tighter constants if you can defend them, or leave out --mixing-time to rest on the depth instead."
     )

@@ -13,14 +13,10 @@ from typing import Literal
 import numpy as np
 
 from leadline.core.arrays import Floats, first_true
+from leadline.evaluation.constants import ESS_DROP, EXTRA_DEPTH, FEWEST_EXTRA, FEWEST_WINDOWS, MOVED
 from leadline.evaluation.inference.intervals import half_width, usable
-from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS, Curve
+from leadline.evaluation.inference.window_curves import Curve
 from leadline.evaluation.statistics.sample import Sample
-
-MOVED = 3.0  # Standard errors of the change between two depths.
-ESS_DROP = 50  # Past the settled depth, go on until the effective size has fallen by this factor,
-FEWEST_EXTRA = 6  # and for at least this many steps, since large ratios thin the sample faster than the bias fades,
-EXTRA_DEPTH = 12  # but no further than twice the settled depth and this much. Ratios near 1 stop here.
 
 Obstacle = Literal["weights", "runs", "blocks"]
 

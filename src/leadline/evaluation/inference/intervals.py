@@ -1,7 +1,7 @@
-"""Intervals around a window estimate.
+"""Intervals around an estimate.
 
-Both kinds are estimate ± cv·error, where cv is the quantile of |t + bias/error|. The deep-window kind takes the bias to
-be 0. The bias-aware kind takes the bound that the declared constants give.
+All kinds are estimate ± cv·error, where cv is the quantile of |t + bias/error|. The bias-aware kind takes the bias to be
+the bound that the declared constants give, and the others take it to be 0.
 """
 
 import math
@@ -13,9 +13,10 @@ import numpy as np
 
 from leadline.core.arrays import Bools, Floats
 from leadline.core.checks import real_number
-from leadline.evaluation.inference.window_curves import FEWEST_WINDOWS, Curve
+from leadline.evaluation.constants import FEWEST_WINDOWS
+from leadline.evaluation.inference.window_curves import Curve
 
-IntervalKind = Literal["deep-window", "bias-aware", "model-based"]
+IntervalKind = Literal["deep-window", "bias-aware", "model-based", "first-order"]
 UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -40,7 +41,7 @@ class Interval:
 
 @dataclass(frozen=True)
 class Basis:
-    """What gives an interval at any level: the estimate at one depth, or None if no depth supports an interval."""
+    """What gives an interval at any level: an estimate, or None if nothing supports an interval."""
 
     centre: float | None = None
     error: float = math.nan
@@ -57,6 +58,19 @@ class Basis:
         inside = self.centre if self.includes is None else self.includes
         low, high = min(self.centre - half, inside), max(self.centre + half, inside)
         return Interval(max(low, self.bounds[0]), min(high, self.bounds[1]), level)
+
+    @property
+    def p_value(self) -> float:
+        """For a true value of 0, by the test that gives the interval. NaN if there is no interval."""
+        from scipy.special import stdtr
+
+        if self.centre is None:
+            return math.nan
+        if not self.error:
+            return float(abs(self.centre) <= self.bias)
+        return float(
+            sum(stdtr(self.freedom, (bias - abs(self.centre)) / self.error) for bias in (self.bias, -self.bias))
+        )
 
 
 def check_level(level: object) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from leadline.core.arrays import first_true
 from leadline.evaluation.inference.window_curves import Curves
 from leadline.evaluation.statistics.sample import Sample
 from leadline.evaluation.statistics.window_sums import WindowSums
@@ -32,16 +33,28 @@ def scan(sample: Sample, sums: Sums, targets: Sequence[Target], needed: int, *, 
 
     Without `explore`, only a few depths past `needed` are scanned.
     """
-    moving = [index for index, target in enumerate(targets) if target.supported and not target.is_behavior]
     ceiling = min(max(DEEPEST_SCAN, needed) if explore else needed + BEYOND_GIVEN, sample.layout.longest_run - 1)
     ceiling, wanted = max(ceiling, needed), needed
     while True:
         curves = Curves(sums(wanted).up_to(ceiling), sample.spread.deviation)
-        alive = np.zeros(curves.sums.deepest + 1, dtype=bool)
-        for index in moving:
-            alive |= curves.level(index).ess >= COLLAPSED
-        if not alive.all():
-            return Curves(curves.sums.up_to(max(needed, int(alive.argmin()))), curves.deviation)
+        if (collapse := _collapse(curves, targets)) is not None:
+            return Curves(curves.sums.up_to(max(needed, collapse)), curves.deviation)
         if curves.sums.deepest >= ceiling:
             return curves
         wanted = min(2 * curves.sums.deepest + 4, ceiling)
+
+
+def deeper_scan(sample: Sample, sums: WindowSums, targets: Sequence[Target]) -> int:
+    """A depth that is sure to satisfy `scan` when no depth is needed: that of the sums at hand, if they already do."""
+    if _collapse(Curves(sums, sample.spread.deviation), targets) is not None:
+        return sums.deepest
+    return max(sums.deepest, min(DEEPEST_SCAN, sample.layout.longest_run - 1))
+
+
+def _collapse(curves: Curves, targets: Sequence[Target]) -> int | None:
+    """The first depth at which no target has enough effective windows left."""
+    alive = np.zeros(curves.sums.deepest + 1, dtype=bool)
+    for index, target in enumerate(targets):
+        if target.supported and not target.is_behavior:
+            alive |= curves.level(index).ess >= COLLAPSED
+    return first_true(~alive)

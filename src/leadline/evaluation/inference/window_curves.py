@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from leadline.core.arrays import Floats, Ints
+from leadline.evaluation.constants import SPREAD_SHARE
 from leadline.evaluation.statistics.window_sums import WindowSums
-
-FEWEST_WINDOWS = 25  # Below this effective size one lucky window can make the standard error 0.
-_SPREAD_SHARE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +74,7 @@ class Curves:
             value=_finite(estimate @ sign + sums.centre * sign.sum()),
             se=_finite(np.sqrt(residual * sums.clusters / (sums.clusters - 1.0))),
             ess=np.where(np.isfinite(ess), ess, 0.0),
-            error=_finite(np.sqrt(np.maximum(residual * clusters / (clusters - 1), _SPREAD_SHARE**2 * independent))),
+            error=_finite(np.sqrt(np.maximum(residual * clusters / (clusters - 1), SPREAD_SHARE**2 * independent))),
             freedom=np.minimum(clusters - 1, ess / 3),
         )
 

@@ -6,18 +6,20 @@ lenient set of weights measures how much the structures that the log cannot rule
 """
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from leadline.core.arrays import Floats
+from leadline.core.arrays import Floats, Ints
 from leadline.core.threads import map_in_threads
+from leadline.evaluation.inference.lag_curves import Memory
 from leadline.evaluation.latent.coding import coded
 from leadline.evaluation.latent.fitting import Fit, fit
-from leadline.evaluation.latent.luck import Expectations
+from leadline.evaluation.latent.implied import ExpectedLags, expected_lags, expected_memory
 from leadline.evaluation.latent.model import Likelihood, Structure
 from leadline.evaluation.latent.states import Observed
 from leadline.evaluation.latent.values import chain_of, influence
@@ -35,19 +37,18 @@ _ROWS_PER_PARAMETER = 5
 class Forecast:
     """What the fits say of one policy, or of a difference of two, in reward units.
 
-    `values` has each fit's figure. `influence` has the error's share for each cluster, `means` what the windows should
-    show at each depth, and `fading` the share of the way to the long run that is left at each depth.
+    `values` has each fit's figure. `influence` has the error's share for each cluster, and `means` what the windows
+    should show at each depth.
     """
 
     value: float
     values: Floats
     influence: Floats
     means: Floats
-    fading: Floats
 
     def __sub__(self, other: "Forecast") -> "Forecast":
         parts = (self.values - other.values, self.influence - other.influence, self.means - other.means)
-        return Forecast(self.value - other.value, *parts, np.maximum(self.fading, other.fading))
+        return Forecast(self.value - other.value, *parts)
 
 
 class Ensemble:
@@ -74,9 +75,7 @@ class Ensemble:
 
     def value(self, policy: Floats) -> float:
         """A policy's value alone, which is quick."""
-        values = (
-            weight * chain_of(one, policy).value for weight, one in zip(self.weights, self.fits, strict=True) if weight
-        )
+        values = (weight * chain_of(one, policy).value for weight, one in self._used())
         return self._centre + self._scale * float(sum(values))
 
     def forecast(self, policy: Floats, depths: int) -> Forecast:
@@ -88,14 +87,13 @@ class Ensemble:
         sizes = np.sqrt(np.square(shares).sum(axis=1))
         ceiling = 2.5 * np.quantile(sizes, 0.5, weights=self.weights[used], method="inverted_cdf")
         shares *= np.minimum(ceiling / np.maximum(sizes, 1e-300), 1)[:, None]
-        means, distances = np.tensordot(self.weights[used], [chains[index].by_depth(depths) for index in used], 1)
+        means = np.tensordot(self.weights[used], [chains[index].by_depth(depths) for index in used], 1)
         values = self._centre + self._scale * np.array([chain.value for chain in chains])
         return Forecast(
             float(self.weights @ values),
             values,
             self._scale * self.weights[used] @ shares,
             self._centre + self._scale * means,
-            distances / max(distances[0], 1e-12),
         )
 
     def error(self, forecast: Forecast) -> float:
@@ -114,22 +112,30 @@ class Ensemble:
         occupancy = float((chain.settled[matters] / np.maximum(chain.start[matters], 1e-12)).max())
         return -1 / math.log(slowest) if slowest > 1e-12 else 0.0, max(occupancy, 1.0)
 
-    @cached_property
-    def expectations(self) -> Expectations:
-        return Expectations(*self._best_tables(), self.best.likelihood.beliefs(self.best.parameters))
+    def expected_lags(self, policy: Floats, lags: Ints) -> ExpectedLags:
+        """What the lag sums should show for a policy, if the models are right."""
+        behavior = self.observed.behavior_policy
+        parts = (expected_lags(one, policy, behavior, lags) * (weight * self._scale) for weight, one in self._used())
+        return reduce(operator.add, parts)
 
-    def _best_tables(self) -> tuple[Floats, Floats]:
-        """The best fit's mean `reward[x, a, h]`, in reward units, and its `move[x, a, x', h, h']`."""
-        _, emit, move = self.best.likelihood.tables(self.best.parameters)
-        reward = np.einsum("xabh,xab->xah", emit, self.best.likelihood.log.bin_means)
-        return self._centre + self._scale * reward, move
+    def expected_memory(self, memory: Memory, lags: Ints, run: int) -> Floats:
+        """What `memory.sums` should be, if the models are right. A typical run has `run` rows."""
+        total = np.zeros(len(lags) - 1)
+        for weight, one in self._used():
+            sums, beyond = expected_memory(one, self.observed.behavior_policy, lags, run)
+            total += weight * (sums - memory.absorbed * beyond) * self._scale**2 / memory.variance
+        return total - memory.absorbed
+
+    def _used(self) -> list[tuple[float, Fit]]:
+        return [(weight, one) for weight, one in zip(self.weights.tolist(), self.fits, strict=True) if weight]
 
     def as_model(self) -> dict[str, Any]:
         """The best fit in the form of a model file. Full state x·K + h has observed state x."""
         best, observed = self.best, self.observed
-        reward, move = self._best_tables()
+        _, emit, move = best.likelihood.tables(best.parameters)
+        reward = self._centre + self._scale * np.einsum("xabh,xab->xah", emit, best.likelihood.log.bin_means)
         (states, actions), hidden = observed.behavior.shape, best.likelihood.structure.hidden
-        behavior = observed.behavior / observed.behavior.sum(axis=1, keepdims=True)
+        behavior = observed.behavior_policy
         return {
             "name": "fitted",
             "hidden_states": hidden,

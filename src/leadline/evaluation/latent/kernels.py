@@ -66,26 +66,3 @@ def forward_backward(
                 ahead[i] = later[i] * emit[seen, i] * inverse
         for j in range(size):
             first_counts[states[start], j] += posterior[start, j]
-
-
-@compiled
-def beliefs(
-    run_edges: Ints, states: Ints, emissions: Ints, moves: Ints, first: Floats, emit: Floats, move: Floats
-) -> Floats:
-    """The law of each row's hidden state, given its observed state and the earlier rows of its run."""
-    size = first.shape[1]
-    belief = np.zeros((len(states), size))
-    for run in range(len(run_edges) - 1):
-        start = run_edges[run]
-        for j in range(size):
-            belief[start, j] = first[states[start], j]
-        for t in range(start, run_edges[run + 1] - 1):
-            total = 0.0
-            for i in range(size):
-                for j in range(size):
-                    reached = belief[t, i] * emit[emissions[t], i] * move[moves[t], i, j]
-                    belief[t + 1, j] += reached
-                    total += reached
-            for j in range(size):
-                belief[t + 1, j] /= total
-    return belief

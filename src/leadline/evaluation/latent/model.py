@@ -118,23 +118,12 @@ class Likelihood:
 
         log, hidden = self.log, self.structure.hidden
         first, emit, move = self.tables(parameters)
-        arrays = self._for_kernels(first, emit, move)
-        counts = [np.zeros(table.shape) for table in arrays[-3:]]
+        emits = np.concatenate([emit.reshape(-1, hidden), np.ones((1, hidden))])  # The last is for a missing reward.
+        flat = frozen(first), frozen(emits), frozen(move.reshape(-1, hidden, hidden))
+        counts = [np.zeros(table.shape) for table in flat]
         posterior, scale = np.empty((len(log.states), hidden)), np.empty(len(log.states))
-        forward_backward((0,) * hidden, *arrays, posterior, scale, *counts)
+        forward_backward(
+            (0,) * hidden, log.run_edges, log.states, log.emissions, log.moves, *flat, posterior, scale, *counts
+        )
         tables = Tables(counts[0], counts[1][:-1].reshape(emit.shape), counts[2].reshape(move.shape) * move)
         return Pass(self.gathered(tables), posterior, np.log(scale, out=scale))
-
-    def beliefs(self, parameters: Floats) -> Floats:
-        from leadline.evaluation.latent.kernels import beliefs
-
-        return beliefs(*self._for_kernels(*self.tables(parameters)))
-
-    def _for_kernels(
-        self, first: Floats, emit: Floats, move: Floats
-    ) -> tuple[Ints, Ints, Ints, Ints, Floats, Floats, Floats]:
-        """The last row of emissions stands for a missing reward."""
-        log, hidden = self.log, self.structure.hidden
-        emits = np.concatenate([emit.reshape(-1, hidden), np.ones((1, hidden))])
-        moves = move.reshape(-1, hidden, hidden)
-        return log.run_edges, log.states, log.emissions, log.moves, frozen(first), frozen(emits), frozen(moves)

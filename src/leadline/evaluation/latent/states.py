@@ -10,12 +10,12 @@ from leadline.core.arrays import Bools, Floats, Ints
 from leadline.core.errors import InputError
 from leadline.core.words import counted, listed, quoted
 from leadline.evaluation.statistics.sample import Sample
-from leadline.evaluation.statistics.subsample import Excerpt, ratio_column, state_column
+from leadline.evaluation.statistics.subsample import Subsample, own_columns, ratio_column
 from leadline.logs.randomization import Outline
 from leadline.logs.ratios import Target
 from leadline.tables.labels import Labels, combine, labels
 from leadline.tables.numbers import numbers
-from leadline.tables.table import Source, Table
+from leadline.tables.table import Table
 
 MOST_STATES, MOST_CELLS = 32, 128
 _CATEGORIES, _BINS = 16, 4  # A numeric state column with more values than this is cut into so many bins.
@@ -32,7 +32,7 @@ class NoModel(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """`rows` is the excerpt. Availability is part of the state, and an unavailable row has action 0.
+    """`rows` is the subsample. Availability is part of the state, and an unavailable row has action 0.
 
     `names[x]` gives each state column's value in state x, and `behavior[x, a]` the behavior policy.
     """
@@ -47,6 +47,11 @@ class Observed:
     available: Bools
     binned: tuple[str, ...]
     behavior: Floats
+
+    @property
+    def behavior_policy(self) -> Floats:
+        """`behavior`, with the probability of actions that a state never shows spread over the others."""
+        return self.behavior / self.behavior.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
     def policy_of(self, target: Target) -> Floats:
         """The target's probabilities by state. Where a rare state never shows its action, it follows behavior."""
@@ -64,7 +69,7 @@ class Observed:
         lacking = np.maximum(1 - policy.sum(axis=1), 0)
         if lacking[self.states].mean() > 0.01:
             raise NoModel(f"{quoted(target.name)} takes actions that some states never show", "Use fewer states.")
-        policy += lacking[:, None] * self.behavior / self.behavior.sum(axis=1, keepdims=True)
+        policy += lacking[:, None] * self.behavior_policy
         return policy / policy.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
 
@@ -81,18 +86,18 @@ def too_little(sample: Sample) -> NoModel | None:
     return None
 
 
-def observe(excerpt: Excerpt | None, log: Outline, sample: Sample, targets: Sequence[Target] = ()) -> Observed:
+def observe(subsample: Subsample | None, log: Outline, sample: Sample, targets: Sequence[Target] = ()) -> Observed:
     """Raises `NoModel` if the log is too small for a model, or if one would be confounded."""
     if obstacle := too_little(sample):
         raise obstacle
-    assert excerpt is not None
-    frame, size = excerpt.in_order(), len(log.actions)
+    assert subsample is not None
+    frame, size = subsample.in_order(), len(log.actions)
     rewards, available = frame["reward"].to_numpy(), frame["action"].to_numpy() >= 0
     if not np.fmin.reduce(rewards, initial=np.inf) < np.fmax.reduce(rewards, initial=-np.inf):
         raise _few_rewards()
-    table = log.reading(Table(frame.columns, frame.to_series, (Source("The excerpt", len(frame)),)))
+    table = own_columns(frame, log)
     deciding = {*log.deciding, *(name for target in targets for name in target.columns)}
-    columns = {name: _state_column(table, state_column(name), name in deciding) for name in log.states}
+    columns = {name: _state_column(table, name, name in deciding) for name in log.states}
     states, count = combine([*(coded.codes for coded, _ in columns.values()), available.astype(np.int8)])
     if count > MOST_STATES or count * size > min(MOST_CELLS, len(frame) / _ROWS_PER_CELL):
         cause = f"{counted(count, 'state')} and {counted(size, 'action')} are too many for a model of this log"

@@ -35,13 +35,12 @@ class Chain:
     def value(self) -> float:
         return float(self.settled @ self.reward)
 
-    def by_depth(self, depths: int) -> tuple[Floats, Floats]:
-        """What a window estimate should average to at each depth, and how far its law still is from the settled one."""
-        law, means, distances = self.start, np.empty(depths), np.empty(depths)
+    def by_depth(self, depths: int) -> Floats:
+        """What a window estimate should average to at each depth."""
+        law, means = self.start, np.empty(depths)
         for depth in range(depths):
-            means[depth], distances[depth] = law @ self.reward, np.abs(law - self.settled).sum() / 2
-            law = law @ self.transition
-        return means, distances
+            means[depth], law = law @ self.reward, law @ self.transition
+        return means
 
 
 def chain_of(fit: Fit, policy: Floats) -> Chain:

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median
+from typing import cast
 
 from leadline.core.findings import Finding, gravest_first
 from leadline.core.schema import known
 from leadline.core.words import counted, listed
-from leadline.evaluation.analysis import analyses
-from leadline.evaluation.evaluate import survey_for
+from leadline.evaluation.analysis import estimator_on
+from leadline.evaluation.constants import FEWEST_WINDOWS
+from leadline.evaluation.estimators.base import Forecaster, Options, SampleStatistics
+from leadline.evaluation.evaluate import prepare
 from leadline.evaluation.inference.calibration import Regime
-from leadline.evaluation.planning.forecast import Forecast, grows_longer
+from leadline.evaluation.inference.depth_forecast import grows_longer
+from leadline.evaluation.inference.lag_curves import Members
 from leadline.evaluation.planning.randomization import best_for_pilot
 from leadline.evaluation.planning.results import Outlook, Plan
 from leadline.evaluation.planning.sizes import answers_about, check_size, first_size, hardest
-from leadline.evaluation.results import Contrast, Estimate
 from leadline.evaluation.statistics.passes import WHOLE
 from leadline.evaluation.statistics.sample import Sample
 from leadline.logs.log import Log, contents_of
@@ -30,6 +33,27 @@ _STEPS = 7  # In a tenfold, for the rate.
 _EASIER = "Accept a larger error, or choose targets that are closer to the behavior policy."
 
 
+@dataclass(frozen=True, eq=False)
+class _Widths:
+    """One answer's half-width at any size: what its estimator forecasts, within what the log's size and range allow."""
+
+    statistics: SampleStatistics
+    members: Members
+    forecaster: Forecaster
+
+    def at(self, rows: int) -> Outlook:
+        """The error is infinite if there would be no interval."""
+        statistics, scale = self.statistics, rows / self.statistics.sample.layout.rows
+        if statistics.by_depth(self.members).ess[0] * scale < FEWEST_WINDOWS * (1 - 1e-9):
+            return Outlook("", rows, math.inf)
+        expected, (low, high) = self.forecaster(scale), statistics.bounds(self.members)
+        error = min(expected.half_width(statistics.options.level), (high - low) / 2)
+        return Outlook("", rows, error, expected.method, expected.depth)
+
+    def error(self, rows: int) -> float:
+        return cast("float", self.at(rows).error)
+
+
 def plan_from_pilot(
     pilot: Log,
     named: Mapping[str, Policy],
@@ -41,22 +65,20 @@ def plan_from_pilot(
     reward_range: tuple[float, float] | None,
 ) -> Plan:
     """Exactly one of `rows` and `wanted` is given."""
-    surveyed, options, findings = survey_for(pilot, named, "auto", None, level, mixing_time, occupancy, reward_range)
-    windows, models = analyses(surveyed, WHOLE, options)
-    sample, targets, constants = windows.sample, surveyed.targets, options.constants
-    answers = models or windows
-    findings += [replace(one, message=f"In the pilot: {one.message}") for one in answers.findings()]
+    log, kind, options, findings = prepare(pilot, named, "auto", Options(level), mixing_time, occupancy, reward_range)
+    estimator = estimator_on(log, WHOLE, kind, options)
+    sample, targets, constants = log.sample(WHOLE), log.targets, options.constants
+    answers = {name: (members, *estimator.answer(members)) for name, members in answers_about(list(named))}
+    own_findings = [*estimator.findings(), *(one for _, _, some in answers.values() for one in some)]
+    findings += [replace(one, message=f"In the pilot: {one.message}") for one in own_findings]
     findings += _check_pilot(findings)
 
-    by_windows: list[Estimate | Contrast] = [*windows.estimates, *windows.contrasts]
-    by_auto: list[Estimate | Contrast] = [*answers.estimates, *answers.contrasts]
     forecasts, outlooks = {}, []
-    for (name, members), window, own in zip(answers_about(list(named)), by_windows, by_auto, strict=True):
-        if window.interval_depth is None or not all(windows.choices[index] for index in members):
+    for name, (members, own, _) in answers.items():
+        if (forecaster := estimator.forecaster(members)) is None:
             outlooks.append(Outlook(name, rows))
             continue
-        parts = models.parts.get(members) if models else None
-        forecasts[name] = forecast = Forecast(windows, members, window.interval_depth, parts)
+        forecasts[name] = forecast = _Widths(estimator.statistics, members, forecaster)
         size = rows if wanted is None else _rows_for(forecast, wanted, pilot.rows)
         outlooks.append(replace(_outlook(name, forecast, size), pilot_error=known(own.interval().width / 2)))
 
@@ -81,7 +103,7 @@ def plan_from_pilot(
         rows_range=rows_range,
         pilot_rows=pilot.rows,
         level=level,
-        behavior=surveyed.outline.behavior_name,
+        behavior=log.outline.behavior_name,
         targets=tuple(outlooks[: len(targets)]),
         contrasts=tuple(outlooks[len(targets) :]),
         randomization=best_for_pilot(contents_of(pilot), targets, named),
@@ -90,26 +112,26 @@ def plan_from_pilot(
     )
 
 
-def _outlook(name: str, forecast: Forecast, rows: int | None) -> Outlook:
+def _outlook(name: str, forecast: _Widths, rows: int | None) -> Outlook:
     """The rate is the median one over the next tenfold, which leaves out the drop where `auto` changes method."""
-    if rows is None or math.isinf((expected := forecast.at(rows)).error):
+    if rows is None or math.isinf(forecast.error(rows)):
         return Outlook(name, rows)
-    errors = [forecast.at(round(rows * 10 ** (step / _STEPS))).error for step in range(_STEPS + 1)]
+    errors = [forecast.error(round(rows * 10 ** (step / _STEPS))) for step in range(_STEPS + 1)]
     rates = [2 * _STEPS * math.log10(before / after) if after else 1.0 for before, after in pairwise(errors)]
     rate = min(max(median(rates), 0.0), 1.0)
     regime: Regime = "parametric" if rate >= _PARAMETRIC else "slow"
-    return Outlook(name, rows, expected.error, expected.method, expected.depth, regime, rate)
+    return replace(forecast.at(rows), name=name, regime=regime, rate=rate)
 
 
 def _doubt(rows: int, pilot_rows: int) -> float:
     return float(_DOUBT * (_DOUBT_AT_TENFOLD / _DOUBT) ** abs(math.log10(rows / pilot_rows)))
 
 
-def _rows_for(forecast: Forecast, wanted: float, pilot_rows: int, lean: int = 0) -> int | None:
+def _rows_for(forecast: _Widths, wanted: float, pilot_rows: int, lean: int = 0) -> int | None:
     """`lean` is 1 for the high end of the forecast's range, and −1 for the low end."""
 
     def enough(index: int) -> bool:
-        return forecast.at(_SIZES[index]).error * _doubt(_SIZES[index], pilot_rows) ** lean <= wanted
+        return forecast.error(_SIZES[index]) * _doubt(_SIZES[index], pilot_rows) ** lean <= wanted
 
     # The doubt can grow faster than the error falls, so the tenfolds are tried in turn.
     most = next((index for index in range(0, len(_SIZES), 90) if enough(index)), None)
@@ -117,7 +139,7 @@ def _rows_for(forecast: Forecast, wanted: float, pilot_rows: int, lean: int = 0)
     return None if index is None else _SIZES[index]
 
 
-def _rows_range(forecasts: list[Forecast], wanted: float, pilot_rows: int, rows: int) -> tuple[int, int | None]:
+def _rows_range(forecasts: list[_Widths], wanted: float, pilot_rows: int, rows: int) -> tuple[int, int | None]:
     low = max(_rows_for(one, wanted, pilot_rows, -1) or rows for one in forecasts)
     high = max(_rows_for(one, wanted, pilot_rows, 1) or math.inf for one in forecasts)
     return min(low, rows), None if math.isinf(high) else max(int(high), rows)
@@ -130,7 +152,7 @@ def _check_pilot(findings: list[Finding]) -> list[Finding]:
     return [Finding("unsound-pilot", "severe", message, "Resolve those first.")]
 
 
-def _check_outlooks(outlooks: list[Outlook], forecasts: dict[str, Forecast]) -> list[Finding]:
+def _check_outlooks(outlooks: list[Outlook], forecasts: dict[str, _Widths]) -> list[Finding]:
     findings = []
     if blind := [one.name for one in outlooks if one.name not in forecasts]:
         message = f"The pilot gives no interval for {listed(blind, 3)}, so there is nothing to forecast from."
@@ -141,7 +163,7 @@ def _check_outlooks(outlooks: list[Outlook], forecasts: dict[str, Forecast]) -> 
         message = f"A log of that size is too small to give an interval for {listed(small, 3)}."
         findings.append(Finding("no-forecast", "severe", message, "Raise --rows."))
     if beyond := [one.name for one in lacking if not one.rows]:
-        least = max(forecasts[name].at(_SIZES[-1]).error for name in beyond)
+        least = max(forecasts[name].error(_SIZES[-1]) for name in beyond)
         message = (
             f"No log like the pilot gives {listed(beyond, 3)} the error asked for: at {_SIZES[-1]:.0e} rows the "
             f"forecast is still ± {least:.2g}."
@@ -177,6 +199,8 @@ def _assumes(sample: Sample, outlooks: list[Outlook], *, bias_aware: bool) -> st
         parts.append("The interval is the bias-aware one, for the declared constants.")
     elif "window" in methods:
         parts.append("Windows go deeper as the log grows, at a pace guessed from the depth at which the pilot settles.")
+    if "lagged" in methods:
+        parts.append("The lags go a little further as the log grows, and part of the allowance for curvature stays.")
     if "latent" in methods:
         parts.append("The models fit it as well as they fit the pilot, and find an effect of the same size.")
     return " ".join([*parts, "The forecast is of the interval's width, not of whether it covers."])

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,7 @@ from leadline.core.errors import InputError
 from leadline.core.words import counted
 from leadline.evaluation.statistics.rows import whole_log
 from leadline.logs.contents import Contents
-from leadline.logs.log import Log, fold, outline_of
+from leadline.logs.randomization import Outline
 from leadline.tables.labels import labels
 from leadline.tables.numbers import numbers
 from leadline.tables.table import Source, Table
@@ -43,19 +42,18 @@ class Adjustment:
 
 
 @dataclass(frozen=True, eq=False)
-class _Cells:
+class Cells:
     """Each combination of the covariates, with the `count` and the `total` of its rewards."""
 
     frame: pl.DataFrame
 
-    def __add__(self, other: _Cells) -> _Cells:
+    def __add__(self, other: Cells) -> Cells:
         return _summed(pl.concat([self.frame, other.frame]))
 
 
-def adjustment_for(log: Log, columns: Sequence[str]) -> Adjustment:
-    frame = fold(log, partial(_cells, columns), columns).frame
-    table = Table(frame.columns, frame.to_series, (Source("The covariates", len(frame)),))
-    table = outline_of(log).reading(table)
+def adjustment_for(cells: Cells, columns: Sequence[str], log: Outline, units: int) -> Adjustment:
+    frame = cells.frame
+    table = log.reading(Table(frame.columns, frame.to_series, (Source("The covariates", len(frame)),)))
     terms = [np.ones(len(frame))]
     for name in frame.columns[:-2]:
         try:
@@ -65,8 +63,8 @@ def adjustment_for(log: Log, columns: Sequence[str]) -> Adjustment:
             terms += [coded.codes == code for code in range(1, min(len(coded.names), limits.ADJUSTED_TERMS + 2))]
         else:
             terms.append((values - values.mean()) / (values.std() or 1))
-    if (len(terms) - 1) * _UNITS_PER_TERM > log.units or len(terms) - 1 > limits.ADJUSTED_TERMS:
-        cause = f"--adjust has {counted(len(terms) - 1, 'term')} for {counted(log.units, 'unit')}."
+    if (len(terms) - 1) * _UNITS_PER_TERM > units or len(terms) - 1 > limits.ADJUSTED_TERMS:
+        cause = f"--adjust has {counted(len(terms) - 1, 'term')} for {counted(units, 'unit')}."
         remedy = f"each term needs {_UNITS_PER_TERM} units, and the limit is {limits.ADJUSTED_TERMS} terms"
         raise InputError(cause, f"Use fewer covariates: {remedy}.")
     counts, totals = frame["count"].to_numpy(), frame["total"].to_numpy()
@@ -75,7 +73,7 @@ def adjustment_for(log: Log, columns: Sequence[str]) -> Adjustment:
     return Adjustment(columns, frame[:, :-2].with_columns(offset=fitted - np.average(fitted, weights=counts)))
 
 
-def _cells(columns: Sequence[str], log: Contents) -> _Cells:
+def cells_of(columns: Sequence[str], log: Contents) -> Cells:
     edges, table = log.layout.unit_edges, log.setting.table
     for given in columns:
         name = table.require(given, "It was given as --adjust.")
@@ -99,9 +97,9 @@ def _by_unit(log: Contents, columns: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame({str(position): firsts.column(name) for position, name in enumerate(columns)})
 
 
-def _summed(frame: pl.DataFrame) -> _Cells:
+def _summed(frame: pl.DataFrame) -> Cells:
     frame = frame.group_by(frame.columns[:-2], maintain_order=True).sum()
     if len(frame) > limits.COVARIATE_CELLS:
         cause = f"The --adjust columns take over {limits.COVARIATE_CELLS:,} combinations of values."
         raise InputError(cause, "Round them, or use fewer.")
-    return _Cells(frame)
+    return Cells(frame)

@@ -1,153 +1,229 @@
-"""The pass over a log's rows. Each part of whole units is reduced to a `Survey`, and surveys add.
+"""The passes over a log's rows. Each part of whole units is reduced to its statistics, and statistics add.
 
-A log in memory is a single part. Everything after this pass sees sums and the excerpt, and never the rows.
+A log in memory is a single part. The first pass gathers the window sums and the subsamples. A second one is made for
+what could not be known before the first had ended: the lag sums, which need a fitted baseline; adjusted rewards; and
+blocks, where the units turn out too few to be the clusters. Estimators see sums and subsamples, and never the rows.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
 from leadline.core.arrays import Ints, first_true
 from leadline.core.merging import Mergeable
 from leadline.evaluation.diagnostics.drift import Drift, drift_of
-from leadline.evaluation.diagnostics.windows import missing_by_action
-from leadline.evaluation.inference.scan import first_depth
+from leadline.evaluation.diagnostics.rewards import missing_by_action
+from leadline.evaluation.inference.scan import deeper_scan, first_depth
 from leadline.evaluation.latent.states import too_little
-from leadline.evaluation.statistics.covariates import Adjustment
+from leadline.evaluation.statistics import subsample
+from leadline.evaluation.statistics.covariates import Adjustment, Cells, adjustment_for, cells_of
+from leadline.evaluation.statistics.lag_plan import BASELINE_ROWS, LagPlan, LagStatistics, lag_plan_for
+from leadline.evaluation.statistics.panel import SEGMENT_ROWS, segment_edges
 from leadline.evaluation.statistics.profile import Sketch, sketch_of
 from leadline.evaluation.statistics.rows import Rows, check_group_count, subgroups, whole_log
 from leadline.evaluation.statistics.sample import Sample
-from leadline.evaluation.statistics.subsample import Excerpt, excerpt_of
+from leadline.evaluation.statistics.subsample import Subsample, model_pieces, subsample_of
 from leadline.evaluation.statistics.window_sums import WindowSums, window_sums
 from leadline.logs.contents import Contents
-from leadline.logs.log import Log, contents_of, outline_of, stream_of
+from leadline.logs.log import Log, contents_of, outline_of, roles_of, stream_of
 from leadline.logs.policies import Policy, anchored
 from leadline.logs.ratios import Weighing, weigh
 
 Key = tuple[str | None, bool]  # A subgroup, or None for the whole log; and whether the rewards are adjusted.
 WHOLE: Key = (None, False)
+Statistic = Literal["lag sums", "model subsample"]  # What an estimator can need. All of them get the window sums.
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
-    """What is asked of every part. `depth` is the user's, and `modelled` says whether a model will be fitted."""
+class Request:
+    """What is asked of every part. `depth` and `lags` are the user's."""
 
     targets: Mapping[str, Policy]
-    depth: int | None
-    modelled: bool
+    needs: frozenset[Statistic]
+    depth: int | None = None
+    lags: int | None = None
     reward_range: tuple[float, float] | None = None
     by: str | None = None
-    adjustment: Adjustment | None = None
-
-
-@dataclass(frozen=True)
-class _Pass:
-    """`rows` counts all parts. `deepest` asks for the sums alone, and `blocks` has the samples that need blocks."""
-
-    rows: int
-    deepest: int | None = None
-    blocks: Mapping[Key, int] = field(default_factory=dict)
+    adjust: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Digest(Mergeable):
-    sample: Sample
-    sums: WindowSums
-    excerpt: Excerpt | None
+class Summary(Mergeable):
+    """One sample's statistics. None marks what was not asked for."""
+
+    sample: Sample | None = None
+    windows: WindowSums | None = None
+    model_rows: Subsample | None = None
+    baseline_rows: Subsample | None = None
+    lags: LagStatistics | None = None
+    drift: Drift | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Survey(Mergeable):
+class _FirstPass(Mergeable):
     """`missing` counts, for each action, its rows and those of them without a reward."""
 
-    digests: dict[Key, Digest]
+    summaries: dict[Key, Summary]
     weighings: dict[str, Weighing]
     missing: Ints
-    drift: Drift
     sketch: Sketch
+    cells: Cells | None
 
 
-class Surveyed:
-    """A whole log's survey, and the means to go deeper."""
+@dataclass(frozen=True, eq=False)
+class _LaterPass(Mergeable):
+    summaries: dict[Key, Summary]
 
-    def __init__(self, log: Log, question: Question) -> None:
-        self._run: Callable[[_Pass], Survey]
+
+@dataclass(frozen=True, eq=False)
+class _Order:
+    """What is wanted of one sample: window sums to `deepest`, lag sums by `plan`, and all else `afresh`."""
+
+    block_length: int | None
+    deepest: int | None = None
+    plan: LagPlan | None = None
+    afresh: bool = False
+
+
+class LogStatistics:
+    """All that is kept of a log once its rows are let go, for the whole of it and for each subgroup."""
+
+    def __init__(self, log: Log, request: Request) -> None:
+        self._run: Callable[..., Any]
         if stream := stream_of(log):
-            sent = replace(question, targets={name: anchored(policy) for name, policy in question.targets.items()})
-            covariates = question.adjustment.columns if question.adjustment else ()
-            mentions = [*(policy for policy in sent.targets.values() if isinstance(policy, str)), *covariates]
-            self._run = lambda asked: stream.fold(partial(_survey, sent, asked), [*mentions, question.by or ""])
+            sent = replace(request, targets={name: anchored(policy) for name, policy in request.targets.items()})
+            specs = [policy for policy in sent.targets.values() if isinstance(policy, str)]
+            mentions = [*specs, *request.adjust, request.by or ""]
+            self._run = lambda work, *given: stream.fold(partial(_on_part, sent, log.rows, work, given), mentions)
         else:
-            self._run = _Part(contents_of(log), question).survey
-        self._asked = _Pass(log.rows)
-        self.survey = self._run(self._asked)
-        check_group_count(len({group for group, _ in self.survey.digests}) - 2, question.by or "")
-        blocks = {key: length for key, one in self.survey.digests.items() if (length := one.sample.block_length)}
-        if stream and blocks:  # Only now is it known that the units are too few to be the clusters.
-            self._asked = _Pass(log.rows, blocks=blocks)
-            self.survey = self._run(self._asked)
-        self._sums = {key: digest.sums for key, digest in self.survey.digests.items()}
-        self.outline = outline_of(log)
-        self.targets = [weighing.target(name, self.outline) for name, weighing in self.survey.weighings.items()]
+            part = _Part(contents_of(log), request, log.rows)
+            self._run = lambda work, *given: work(part, *given)
+        first: _FirstPass = self._run(_Part.first_pass)
+        check_group_count(len(first.summaries) - 2, request.by or "")
+        self.outline, self.missing, self.sketch = outline_of(log), first.missing, first.sketch
+        self.targets = [weighing.target(name, self.outline) for name, weighing in first.weighings.items()]
+        self.summaries = first.summaries
+        self._adjustment = first.cells and adjustment_for(first.cells, request.adjust, self.outline, log.units)
+        self.plans: dict[Key, LagPlan] = {}
+        orders = {}
+        for key, summary in first.summaries.items():
+            sample, windows = self.sample(key), self.window_sums(key, 0)
+            deepest, afresh = windows.deepest, bool(stream and sample.block_length)
+            if summary.baseline_rows:
+                frame, names = summary.baseline_rows.in_order(), list(request.targets)
+                self.plans[key] = lag_plan_for(
+                    frame, sample, self.outline, roles_of(log), names, request.adjust, request.lags
+                )
+                deepest = deeper_scan(sample, windows, self.targets)
+            again = afresh or deepest > windows.deepest
+            if again or key in self.plans:
+                orders[key] = _Order(sample.block_length, deepest if again else None, self.plans.get(key), afresh)
+            if self._adjustment and len(self.targets) > 1:
+                orders[key[0], True] = _Order(sample.block_length, deepest, afresh=True)
+        self._update(orders)
 
-    def sums(self, key: Key, deepest: int) -> WindowSums:
-        """Another pass deepens every sample, since the others are likely to ask next."""
-        if self._sums[key].deepest < deepest:
-            for other, digest in self._run(replace(self._asked, deepest=deepest)).digests.items():
-                self._sums[other] = max(self._sums[other], digest.sums, key=lambda sums: sums.deepest)
-        return self._sums[key]
+    def sample(self, key: Key) -> Sample:
+        sample = self.summaries[key].sample
+        assert sample is not None
+        return sample
+
+    def window_sums(self, key: Key, deepest: int) -> WindowSums:
+        """Past the depths at hand that takes another pass. It deepens every sample, since the others may ask next."""
+        sums = {other: summary.windows for other, summary in self.summaries.items() if summary.windows}
+        if sums[key].deepest >= deepest:
+            return sums[key]
+        shallow = [other for other in sums if sums[other].deepest < deepest]
+        self._update({other: _Order(self.sample(other).block_length, deepest) for other in shallow})
+        return self.window_sums(key, deepest)
+
+    def _update(self, orders: Mapping[Key, _Order]) -> None:
+        if not orders:
+            return
+        for key, later in self._run(_Part.later_pass, orders, self._adjustment).summaries.items():
+            fresh = {name: value for name, value in vars(later).items() if value is not None}
+            self.summaries[key] = replace(self.summaries.get(key, later), **fresh, baseline_rows=None)
 
 
-def _survey(question: Question, asked: _Pass, log: Contents) -> Survey:
-    return _Part(log, question).survey(asked)
+def _on_part(request: Request, rows: int, work: Callable[..., Any], given: tuple[Any, ...], log: Contents) -> Any:
+    return work(_Part(log, request, rows), *given)
 
 
 class _Part:
-    def __init__(self, log: Contents, question: Question) -> None:
-        self.log, self.question = log, question
+    """Some whole units of a log that has `rows` rows in all."""
+
+    def __init__(self, log: Contents, request: Request, rows: int) -> None:
+        self.log, self.request, self.rows = log, request, rows
         self.samples: dict[Key, Rows] = {WHOLE: whole_log(log)}
-        if question.reward_range:
-            self._refuse_rewards_outside(*question.reward_range)
-        weighed = {name: weigh(log, policy, name) for name, policy in question.targets.items()}
+        if request.reward_range:
+            self._refuse_rewards_outside(*request.reward_range)
+        weighed = {name: weigh(log, policy, name) for name, policy in request.targets.items()}
         self.ratios = {name: ratios for name, (ratios, _) in weighed.items()}
         self.weighings = {name: weighing for name, (_, weighing) in weighed.items()}
-        if question.by is not None:
-            self.samples |= {(name, False): rows for name, rows in subgroups(log, question.by).items()}
-        if question.adjustment and len(weighed) > 1:
-            offsets = question.adjustment.offsets(log)
-            for (group, _), rows in list(self.samples.items()):
-                own = offsets if rows.picked is None else offsets[rows.picked]
-                self.samples[group, True] = replace(rows, rewards=rows.rewards - own)
+        if request.by is not None:
+            self.samples |= {(name, False): rows for name, rows in subgroups(log, request.by).items()}
 
-    def survey(self, asked: _Pass) -> Survey:
-        log, whole = self.log, self.samples[WHOLE]
-        digests = {key: self._digest(key, asked) for key in self.samples}
-        share = log.layout.rows / asked.rows
-        drift = drift_of(whole, self._block_length(WHOLE, asked), share)
-        return Survey(digests, self.weighings, missing_by_action(log), drift, sketch_of(log, whole, self.ratios, share))
+    def first_pass(self) -> _FirstPass:
+        log, request, whole = self.log, self.request, self.log.setting.table.is_whole
+        cells = cells_of(request.adjust, log) if request.adjust else None
+        thinnings = [weighing.thinning for weighing in self.weighings.values() if not weighing.is_behavior]
+        deepest, summaries = first_depth(thinnings, self.rows, request.depth), {}
+        for key, rows in self.samples.items():
+            order = _Order(None, deepest, afresh=True)
+            if whole:
+                longest = max(rows.sample.layout.longest_run - 1, request.depth or 0)
+                order = _Order(rows.sample.block_length, min(deepest, longest), afresh=True)
+            summaries[key] = self._summary(key, rows, order)
+            if "lag sums" in request.needs:
+                summaries[key] = replace(summaries[key], baseline_rows=self._baseline_rows(key, rows))
+        sketch = sketch_of(log, self.samples[WHOLE], self.ratios, log.layout.rows / self.rows)
+        return _FirstPass(summaries, self.weighings, missing_by_action(log), sketch, cells)
 
-    def _block_length(self, key: Key, asked: _Pass) -> int | None:
-        return self.samples[key].sample.block_length if self.log.setting.table.is_whole else asked.blocks.get(key)
+    def later_pass(self, orders: Mapping[Key, _Order], adjustment: Adjustment | None) -> _LaterPass:
+        samples = dict(self.samples)
+        if adjustment and any(adjusted for _, adjusted in orders):
+            offsets = adjustment.offsets(self.log)
+            for (group, _), rows in self.samples.items():
+                samples[group, True] = replace(rows, rewards=rows.rewards - rows.own(offsets))
+        return _LaterPass(
+            {key: self._summary(key, rows, orders[key]) for key, rows in samples.items() if key in orders}
+        )
 
-    def _digest(self, key: Key, asked: _Pass) -> Digest:
-        rows, question, whole = self.samples[key], self.question, self.log.setting.table.is_whole
-        sample, clusters = rows.sample, rows.cluster_edges(self._block_length(key, asked))
-        deepest = asked.deepest
-        if deepest is None:
-            thinnings = [weighing.thinning for weighing in self.weighings.values() if not weighing.is_behavior]
-            deepest = first_depth(thinnings, asked.rows, question.depth)
-            deepest = min(deepest, max(sample.layout.longest_run - 1, question.depth or 0)) if whole else deepest
-        own = [ratios if rows.picked is None else ratios[rows.picked] for ratios in self.ratios.values()]
-        ratios = own[0][None] if len(own) == 1 else np.stack(own)
-        sums = window_sums(ratios, rows.rewards, rows.layout.run_edges, clusters, deepest, sample.spread.mean)
-        if not question.modelled or asked.deepest is not None or (whole and too_little(sample)):
-            return Digest(sample, sums, None)
-        total = asked.rows if key[0] is None else 0
-        return Digest(sample, sums, excerpt_of(self.log, rows, clusters, self.ratios, total))
+    def _summary(self, key: Key, rows: Rows, order: _Order) -> Summary:
+        log, clusters = self.log, rows.cluster_edges(order.block_length)
+        own = [rows.own(ratios) for ratios in self.ratios.values()]
+        ratios, summary = own[0][None] if len(own) == 1 else np.stack(own), Summary()
+        if order.deepest is not None:
+            sums = window_sums(
+                ratios, rows.rewards, rows.layout.run_edges, clusters, order.deepest, rows.sample.spread.mean
+            )
+            summary = replace(summary, windows=sums)
+        if order.plan:
+            summary = replace(summary, lags=order.plan.statistics(log, rows, ratios, clusters))
+        if not order.afresh:
+            return summary
+        if "model subsample" in self.request.needs and not (log.setting.table.is_whole and too_little(rows.sample)):
+            pieces = model_pieces(rows.layout)
+            model_rows = self._subsample(key, rows, pieces, clusters, log.roles.states, subsample.MODEL_ROWS)
+            summary = replace(summary, model_rows=model_rows)
+        drift = drift_of(rows, order.block_length, log.layout.rows / self.rows) if key == WHOLE else None
+        return replace(summary, sample=rows.sample, drift=drift)
+
+    def _baseline_rows(self, key: Key, rows: Rows) -> Subsample:
+        """There can be many subgroups, so each gets a smaller subsample."""
+        roles, segments = self.log.roles, segment_edges(rows.layout)
+        columns = [*roles.states, *roles.exogenous, *roles.controls, *self.request.adjust]
+        return self._subsample(key, rows, segments, segments, columns, BASELINE_ROWS if key == WHOLE else SEGMENT_ROWS)
+
+    def _subsample(
+        self, key: Key, rows: Rows, pieces: Ints, clusters: Ints, columns: Sequence[str], most: int
+    ) -> Subsample:
+        total = self.rows if key[0] is None else 0
+        return subsample_of(self.log, rows, pieces, clusters, columns, self.ratios, most, total)
 
     def _refuse_rewards_outside(self, low: float, high: float) -> None:
         log, spread = self.log, self.samples[WHOLE].sample.spread

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leadline.core import limits
 from leadline.core.arrays import Floats, Ints, frozen
@@ -13,10 +15,11 @@ from leadline.core.errors import InputError
 from leadline.core.words import quoted
 from leadline.evaluation.statistics.sample import Sample, Spread, shape_of
 from leadline.logs.contents import Contents
-from leadline.logs.layout import Layout
+from leadline.logs.layout import Layout, cut_evenly
 from leadline.tables.labels import labels
 
 MISSING = "(missing)"
+_Array = TypeVar("_Array", bound=NDArray[Any])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +38,18 @@ class Rows:
     def sample(self) -> Sample:
         return Sample(shape_of(self.layout), self._spread(), self.members)
 
+    def in_log(self, rows: Ints) -> Ints:
+        """Where some of these rows stand in the log."""
+        return rows if self.picked is None else self.picked[rows]
+
+    def own(self, values: _Array) -> _Array:
+        """Of one value for each of the log's rows, those for these rows."""
+        return values if self.picked is None else cast("_Array", values[self.picked])
+
     def cluster_edges(self, block_length: int | None) -> Ints:
         """Units, or each unit cut into equal blocks of at least `block_length` rows."""
         edges = self.layout.unit_edges
-        if block_length is None:
-            return edges
-        lengths = np.diff(edges)
-        pieces = np.maximum(lengths // block_length, 1)
-        unit = np.repeat(np.arange(len(pieces)), pieces)
-        position = np.arange(len(unit)) - (np.cumsum(pieces) - pieces)[unit]
-        return np.append(edges[unit] + position * lengths[unit] // pieces[unit], edges[-1])
+        return edges if block_length is None else cut_evenly(edges, np.maximum(np.diff(edges) // block_length, 1))
 
     def segment_sums(self, edges: Ints, centre: float) -> Floats:
         """The count, sum and sum of squares about `centre` of the rewards between each pair of edges."""

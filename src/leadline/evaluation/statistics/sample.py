@@ -63,6 +63,12 @@ class Shape(Mergeable):
         middle = [(self.runs - 1) // 2, self.runs // 2]
         return float(lengths[np.searchsorted(np.cumsum(counts), middle, side="right")].mean())
 
+    @cached_property
+    def typical_run(self) -> int:
+        """The median over rows of their run's length. Many tiny runs do not pull it down, as they do `median_run`."""
+        lengths, counts = np.array(sorted(self.run_lengths.items())).T
+        return int(lengths[np.searchsorted(np.cumsum(lengths * counts), self.rows / 2)])
+
 
 def shape_of(layout: Layout) -> Shape:
     units, runs = np.diff(layout.unit_edges), np.diff(layout.run_edges)

@@ -1,12 +1,12 @@
-"""The rows that a model is fitted to: all of a small log, or pieces of a large one's runs.
+"""The rows that something is fitted to: all of a small log, or whole pieces of a large one.
 
-Each piece has a priority that is a hash of its unit's name and its place in the unit. So the excerpt is the same
-however the log is sorted, split into files, or shared among workers.
+Each piece has a priority that is a hash of its unit's name and its place in the unit, and the pieces with the lowest
+priorities are kept. So a subsample is the same however the log is sorted, split into files, or shared among workers.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,74 +17,105 @@ from numpy.typing import NDArray
 from leadline.core.arrays import Floats, Ints
 from leadline.evaluation.statistics.rows import Rows
 from leadline.logs.contents import Contents
-from leadline.logs.layout import spans, unit_hashes
+from leadline.logs.layout import Layout, spans, unit_hashes
+from leadline.logs.randomization import Outline
+from leadline.tables.table import Source, Table
 
-MOST_ROWS = 100_000  # Past this the fit takes a sample of runs. The windows still use every row.
-_PIECE = 2000
+MODEL_ROWS = 100_000  # Past this, hidden-state models are fitted to a subsample. The sums still use every row.
+_MODEL_PIECE = 2000
 _SURPLUS = 4  # A part offers so many times its expected share, so that too few are all but never offered.
 
 
 @dataclass(frozen=True, eq=False)
-class Excerpt:
-    """`frame` has a row for each of the log's, piece by piece in order of priority. One piece too many ends it.
+class Subsample:
+    """Pieces of a log, of which those that fit into `most` rows count.
 
-    Its columns are `priority`, `unit` (a hash), `place` in the unit, `opens` (a run), `cluster` (its first place),
-    `action`, `reward`, `behavior` (the action's probability), and the `state_column`s and `ratio_column`s.
+    The frames' columns are `priority`, `unit` (a hash), `place` in the unit, `time` (the place, if the log has no
+    times), `opens` (a run), `cluster` (its first place), `action`, `reward`, `behavior` (the action's probability),
+    the log's own columns that were asked for, and each target's `ratio_column`.
     """
 
-    frame: pl.DataFrame
+    frames: tuple[pl.DataFrame, ...]
+    most: int
 
-    def __add__(self, other: Excerpt) -> Excerpt:
-        both = pl.concat([self.frame, other.frame]).sort("priority", maintain_order=True)
-        return Excerpt(
-            both.filter(pl.col("priority") <= both["priority"][MOST_ROWS]) if len(both) > MOST_ROWS else both
-        )
+    def __add__(self, other: Subsample) -> Subsample:
+        both = Subsample(self.frames + other.frames, self.most)
+        if sum(map(len, both.frames)) <= 2 * self.most:
+            return both
+        frame, last = both._joined()
+        return Subsample((frame.filter(pl.col("priority") <= last),), self.most)
 
     def in_order(self) -> pl.DataFrame:
         """The pieces that fit, by unit and time."""
-        frame = self.frame
-        if len(frame) > MOST_ROWS:
-            frame = frame.filter(pl.col("priority") < frame["priority"][MOST_ROWS])
-        return frame.sort("unit", "place")
+        frame, last = self._joined()
+        return (frame if last is None else frame.filter(pl.col("priority") < last)).sort("unit", "place")
 
-
-def state_column(name: str) -> str:
-    return f"state:{name}"
+    def _joined(self) -> tuple[pl.DataFrame, np.uint64 | None]:
+        """All the rows, and the priority of the first piece that does not fit."""
+        frame = pl.concat(self.frames, how="vertical_relaxed")
+        if len(frame) <= self.most:
+            return frame, None
+        return frame, np.partition(frame["priority"].to_numpy(), self.most)[self.most]
 
 
 def ratio_column(target: str) -> str:
     return f"ratio:{target}"
 
 
-def excerpt_of(log: Contents, rows: Rows, clusters: Ints, ratios: Mapping[str, Floats], total: int = 0) -> Excerpt:
-    """`total` is the number of rows in all the parts of the sample, if that is known."""
-    layout, table = rows.layout, log.setting.table
-    long = np.flatnonzero(np.diff(layout.run_edges) > _PIECE).tolist()
-    cuts = [np.arange(layout.run_edges[run] + _PIECE, layout.run_edges[run + 1], _PIECE) for run in long]
-    edges = np.sort(np.concatenate([layout.run_edges, *cuts]))
-    firsts = layout.unit_edges[:-1]
-    names = unit_hashes(table.take(firsts if rows.picked is None else rows.picked[firsts]), log.roles.unit)
+def own_columns(frame: pl.DataFrame, log: Outline) -> Table:
+    """The log's own columns in a subsample's frame, under their own names."""
+    own = frame.select(pl.selectors.starts_with("column:"))
+    names = [name.removeprefix("column:") for name in own.columns]
+    return log.reading(Table(names, own.to_series, (Source("The subsample", len(frame)),)))
+
+
+def model_pieces(layout: Layout) -> Ints:
+    """The edges of the runs, with long ones cut up."""
+    long = np.flatnonzero(np.diff(layout.run_edges) > _MODEL_PIECE).tolist()
+    cuts = [np.arange(layout.run_edges[run] + _MODEL_PIECE, layout.run_edges[run + 1], _MODEL_PIECE) for run in long]
+    return np.sort(np.concatenate([layout.run_edges, *cuts]))
+
+
+def priorities(log: Contents, rows: Rows, edges: Ints) -> tuple[NDArray[np.uint64], NDArray[np.uint64], Ints]:
+    """For each piece between the edges: its priority, its unit's hash, and its unit's first row."""
+    firsts = rows.layout.unit_edges[:-1]
+    names = unit_hashes(log.setting.table.take(rows.in_log(firsts)), log.roles.unit)
     unit = np.searchsorted(firsts, edges[:-1], side="right") - 1
-    priority = _mixed(_mixed(names[unit]) + (edges[:-1] - firsts[unit]).astype(np.uint64))
-    order = np.flatnonzero(priority <= 2.0**64 * _SURPLUS * MOST_ROWS / max(total, 1))
+    return _mixed(_mixed(names[unit]) + (edges[:-1] - firsts[unit]).astype(np.uint64)), names[unit], firsts[unit]
+
+
+def subsample_of(
+    log: Contents,
+    rows: Rows,
+    edges: Ints,
+    clusters: Ints,
+    columns: Sequence[str],
+    ratios: Mapping[str, Floats],
+    most: int,
+    total: int = 0,
+) -> Subsample:
+    """`total` is the number of rows in all the parts of the sample, if that is known."""
+    layout, (priority, names, firsts) = rows.layout, priorities(log, rows, edges)
+    order = np.flatnonzero(priority <= 2.0**64 * _SURPLUS * most / max(total, 1))
     order = order[np.argsort(priority[order])]
-    order = order[: np.searchsorted(np.cumsum(np.diff(edges)[order]), MOST_ROWS, side="right") + 1]
+    order = order[: np.searchsorted(np.cumsum(np.diff(edges)[order]), most, side="right") + 1]
     piece, within = np.repeat(order, np.diff(edges)[order]), spans(edges[order], edges[order + 1])
-    picked, first = within if rows.picked is None else rows.picked[within], firsts[unit[piece]]
-    actions, chosen = log.actions[picked], table.take(picked)
-    columns = {
+    picked, first = rows.in_log(within), firsts[piece]
+    actions, chosen = log.actions[picked], log.setting.table.take(picked)
+    frame = {
         "priority": priority[piece],
-        "unit": names[unit[piece]],
+        "unit": names[piece],
         "place": within - first,
+        "time": within - first if layout.times is None else layout.times.values[within],
         "opens": layout.run_edges[np.searchsorted(layout.run_edges, within)] == within,
         "cluster": clusters[np.searchsorted(clusters, within, side="right") - 1] - first,
         "action": actions.astype(np.int64),
         "reward": rows.rewards[within],
         "behavior": np.where(actions >= 0, log.behavior.on_rows(picked).taken(actions), 1.0),
-        **{state_column(name): chosen.column(name) for name in log.roles.states},
+        **{f"column:{name}": chosen.column(name) for name in columns},
         **{ratio_column(name): own[picked] for name, own in ratios.items()},
     }
-    return Excerpt(pl.DataFrame(columns))
+    return Subsample((pl.DataFrame(frame),), most)
 
 
 def _mixed(values: NDArray[Any]) -> NDArray[Any]:

@@ -1,0 +1,64 @@
+"""Every constant of the estimators that was set by simulation, each with its reason.
+
+None of them is proved. They were set on the built-in models, on the logs of `benchmarks/field_logs.py`, on the outside
+models, and on variants of those with hidden stocks of past treatment, for coverage before width. `docs/measurements.md`
+says which of its figures are therefore no independent check.
+"""
+
+# The depth of a window.
+
+MOVED = 3.0  # Standard errors of change between two depths that count as movement. Fewer would send it deep by chance.
+ESS_DROP = 50  # Past the last movement, the depth goes on until the effective size has fallen by this factor,
+FEWEST_EXTRA = 6  # and for at least this many steps, since large ratios thin the sample faster than the bias fades,
+EXTRA_DEPTH = 12  # but no further than twice that depth and this much. Ratios near 1 stop here.
+FEWEST_WINDOWS = 25  # Below this effective size one lucky window can make the standard error 0.
+SPREAD_SHARE = 0.8  # No error is under this share of independent rewards'. Ordinary noise in it stays above that.
+
+# The number of lags.
+
+FEWEST_LAGS = 8  # An effect that lasts a few rows is common, and can leave no trace in the rewards' own memory.
+FLOOR_ROWS, FLOOR_POWER = 10_000, 0.25  # Past so many rows that floor grows, so slowly that the width still shrinks.
+EFFECT_PENALTY = 5.0  # The z² that makes a stretch of lags as likely as not to hold an effect. Low, for weak stocks.
+MEMORY_PENALTY = 11.0  # The same for autocorrelation. Real memory shows at far more than that.
+GAP_PENALTY = 5.0  # Added for a stretch that follows a gap: effects that fade are commoner than effects that wait.
+FARTHER_PENALTY = 2.0  # Added for each doubling past the floor. Without it, rare false alarms there triple the RMSE.
+COUNTED = (0.5, 0.95)  # As its probability rises between these, a band comes to count in the value.
+IN_QUESTION = (0.2, 0.7)  # It widens the interval sooner than that, which keeps the coverage where evidence is weak.
+FAINT_MEMORY = 0.003  # A band's autocorrelation this small moves no answer, and may be the baseline's own error.
+TAIL = 0.35  # An effect that fades geometrically has about this share of its last two bands still to come.
+BEYOND = 0.5  # Where memory outlasts the lags, this share of the last band is a token of what is missed. It also warns.
+REACH_POWER = 0.15  # Ten times the rows show a fading effect for about 1.4 times as many lags.
+STATE_GAIN = 0.7  # A value function assumes more than lags do, so it answers only with at most this share of the error.
+
+# What the first order leaves out. Allowances are shares of the carry-over: the effect of all lags after the first.
+
+CURVATURE_PENALTY = 9.0  # As EFFECT_PENALTY. These terms are noisier, so a false alarm costs more.
+NEXT_DEPTH = 0.55  # The probability given to the depth after the last that moves: it widens, and barely counts.
+SPARE_VARIANCE = 0.4  # Where anything carries over, terms are added unseen while they add this share of the variance.
+INTERACTION = 0.5  # Under habituation, the interaction with the immediate effect is as large as the carry-over.
+PAST_INTERACTION = 0.35  # A clear interaction comes with deeper terms. In `fatigue` they undo nearly all of it.
+SECOND_ORDER = 0.2  # A reward that is quadratic in a stock of past treatment has 0.5; queues and inventories far less.
+THIRD_ORDER = (0.015, 0.12)  # It rises between these with the carry-over's size beside the rewards' spread.
+FARTHEST = 2.0  # Ratios that spread more than this move a state no further, since it has bounds.
+UNSEEN_ORDERS = 0.25  # However straight the shallow windows are, this share of those allowances stays.
+
+# The check of a model under `auto`, and its error.
+
+TIMED_SHARE = 0.05  # With this share of the variance in trends and rhythms, a fit mistakes them for hidden states.
+MISFIT_PENALTY, CURVATURE_MISFIT_PENALTY = 9.0, 15.0  # As EFFECT_PENALTY. They refute a right model once in 100 logs.
+TOLERANCE = 0.15  # A few hidden states and binned rewards miss each band by this share, and do no harm.
+LEAST_PULL, PULL_NOISE = 0.1, 1.7  # The lags correct a model's value most where its structures disagree.
+AUTO_OWN, AUTO_DISAGREEMENT = 0.9, 0.15  # Small, since the lags' own error is added in full: they check no more finely.
+AUTO_GAP = 0.35  # A stock that hides behind unrelated autocorrelation shows only as a gap, too small to refute a model.
+AUTO_LASTING = 0.03  # Of the carry-over: about what binned rewards and merged states miss on the largest logs.
+AUTO_UNCHECKED = 0.5  # Of the effects that a model finds past the reach, which nothing checks.
+PLAIN_TRUST, PLAIN_WIDENING = 0.65, 0.8  # A model without hidden state moves the value so far, and widens by so much.
+WIDEST_BLEND = 1.15  # A forecast keeps no more of a pilot's widening than is typical, since the rest is chance.
+
+# Method `latent` has no lag sums to check it, so its interval adds up larger parts.
+
+MISFIT = 3.3  # Standard errors between a window estimate and the model's figure for it, over up to 256 depths.
+OWN_ERROR = 1.2  # The standard error leaves out that the structure was chosen on the same rows.
+DISAGREEMENT = 1.4  # The structures that the log cannot rule out share their bias, so their spread understates it.
+EXTRAPOLATION = 0.1  # The share of the way from the immediate effect to the long run that a fit gets wrong.
+CHECK, CHECK_DROP = 1.5, 3.6  # The windows check no more finely than their error where their size has fallen so much.

@@ -1,0 +1,192 @@
+"""Findings from the lag sums: a reach that is too short, an effect that changes, and columns that follow the action."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from leadline.core import limits
+from leadline.core.findings import Finding
+from leadline.core.words import counted, listed, quoted
+from leadline.evaluation import constants
+from leadline.evaluation.inference.intervals import Basis
+from leadline.evaluation.inference.lag_curves import LagCurves, Members
+from leadline.evaluation.inference.long_run import LongRun
+from leadline.evaluation.inference.reach import band_at, fewest_lags
+from leadline.evaluation.statistics.baseline import DAY
+from leadline.evaluation.statistics.lag_plan import LagPlan, LagStatistics, longest_lag
+from leadline.evaluation.statistics.sample import Sample
+from leadline.logs.randomization import Outline
+
+FALSE_ALARM = 0.002
+_MATERIAL_CHANGE = 0.2  # A smaller change, as a share of the effect, is not worth a warning however sure it is.
+_CLOSER = "Choose a target that is closer to the behavior policy"
+
+
+class Limit(NamedTuple):
+    """A finding about one answer. If it means that the long run cannot be known, `cause` says why in a few words."""
+
+    finding: Finding
+    cause: str | None = None
+
+
+def check_reach(name: str, plain: LongRun, run: LongRun, sample: Sample, given: int | None) -> list[Limit]:
+    """`plain` is by the rewards' own lags, and `run` is the one in use."""
+    lags, reach = run.curve.lags, run.reach
+    longest, seen = int(lags[-1]), max(reach.effect_band, reach.memory_band)
+    found = []
+    if run is not plain and seen:
+        message = f"The observed state is not the whole state, so the lags go on for {counted(run.lags, 'row')}."
+        found.append(Limit(Finding("hidden-state", "note", message, "More --state columns may narrow the interval.")))
+    if given is not None and given > longest:
+        message = f"--lags is {given:,}, but too few runs are that long, so the sum stops at {longest:,}."
+        found.append(Limit(Finding("short-runs", "warning", message, _more_lags(sample, given))))
+    if reach.is_outlasted or (given is not None and seen > reach.band):
+        what = f"The effect of {name} is" if reach.effect_band == seen else "The rewards' autocorrelation is"
+        message = (
+            f"{what} still seen {lags[seen - 1] + 1:,} to {lags[seen]:,} rows later, and the sum stops at "
+            f"{run.lags:,}. The interval does not cover an effect that lasts much longer."
+        )
+        remedy = _more_lags(sample, 4 * longest) if run.lags == longest else "Raise --lags, or leave it out."
+        if reach.effect_band < seen:
+            remedy += " If something outside moves the rewards, give it as --exogenous; if a state does, as --state."
+            remedy += _shorter_horizon(plain, sample)
+        cause = f"the process remembers more than {counted(run.lags, 'row')}"
+        found.append(Limit(Finding("slow-process", "warning", message, remedy), cause))
+    elif given is None and longest < constants.FEWEST_LAGS and run is plain:
+        missed = f"effects more than {counted(longest, 'row')} later are missed"
+        missed = missed if longest else "this is the immediate effect, not the long-run one"
+        remedy, cause = _more_lags(sample, constants.FEWEST_LAGS), f"the lags reach only {counted(longest, 'row')}"
+        if longest_lag(math.inf, sample.layout.typical_run) < constants.FEWEST_LAGS:
+            message = f"A typical run has {counted(sample.layout.typical_run, 'row')}, so {missed}."
+            found.append(Limit(Finding("short-runs", "warning", message, remedy), cause))
+        else:
+            found.append(Limit(Finding("shallow-depth", "warning", f"The log is small, so {missed}.", remedy), cause))
+    return found
+
+
+def check_curvature(name: str, run: LongRun) -> list[Limit]:
+    """For an answer that is first order alone: whether the higher orders are, or may be, larger than its error."""
+    if math.hypot(run.curvature.value, run.curvature.allowance()) <= run.first_order[1] and not run.curvature.unsettled:
+        return []
+    message = (
+        f"For {name} the first order leaves out {run.curvature.value:+.2g} ± {run.curvature.error:.2g}, by which "
+        "actions may interact. The interval does not allow for that."
+    )
+    return [Limit(Finding("still-moving", "warning", message, "Use method 'auto' without --lags, which does."))]
+
+
+def check_settled(name: str, run: LongRun) -> list[Limit]:
+    """For an answer that allows for the higher orders: whether they go on where they can no longer be measured."""
+    if not run.curvature.unsettled:
+        return []
+    message = (
+        f"For {name} exact windows still move at depth {len(run.curve.higher_orders.values) + 1}, in a way that "
+        "lagged effects do not explain. Actions interact strongly, or the target sets off a cycle."
+    )
+    remedy = f"{_CLOSER}, or give --state the columns that it looks at. A trial of the target itself would settle it."
+    return [Limit(Finding("still-moving", "warning", message, remedy), "actions interact further than can be measured")]
+
+
+def check_effect_changes(curves: LagCurves, answers: Mapping[str, Members], sample: Sample) -> list[Finding]:
+    """A line through each answer's immediate effect, along each unit and along the log's time. The clearest is told."""
+    spans = ("the log", "") if sample.layout.units == 1 else ("a unit", "the log")
+    found = []
+    for name, members in answers.items():
+        for clock, span in enumerate(filter(None, spans)):
+            start, end, error = curves.trend(members, clock)
+            if 0 < error < math.inf and abs(end - start) > _MATERIAL_CHANGE * abs(start + end) / 2:
+                found.append((Basis(end - start, error, curves.df).p_value, name, len(members), span, start, end))
+    if not found or min(found)[0] * 2 * len(answers) > FALSE_ALARM:
+        return []
+    _, name, members_count, span, start, end = min(found)
+    message = (
+        f"The immediate effect of {name}{' over behavior' if members_count == 1 else ''} changes: along a straight "
+        f"line it goes from {start:.2g} at the start of {span} to {end:.2g} at its end."
+    )
+    remedy = "The answer is its average over the logged period, and may not hold later. Compare periods with --by."
+    return [Finding("effect-changes", "warning", message, remedy)]
+
+
+def check_watched(plan: LagPlan, sums: LagStatistics, targets: Sequence[Members]) -> list[Finding]:
+    """Whether the actions move a column that was taken off the rewards. What they move there is lost from the answer."""
+    found = [
+        Finding(
+            "responds-to-action",
+            "warning",
+            f"The state column {quoted(name)} moves with its own row's action, so it was not known before that action.",
+            "Shift it down by one row. Until then, no policy should look at it.",
+        )
+        for name in plan.responsive
+    ]
+    for position, watched in enumerate(plan.watched):
+        curves = LagCurves(sums.watched[position], 0.0)
+        if (lag := _first_response(curves, targets, len(plan.watched))) is None:
+            continue
+        when = f"within {counted(lag, 'row')}" if lag else "in the same row"
+        message = f"Column {quoted(watched.name)} responds to the action {when}, so taking it out biases the answer."
+        remedy = f"Leave it out of --{watched.role}." + (" As --control it would be safe." if lag else "")
+        if watched.role == "time":
+            message = (
+                f"Actions change the {quoted(watched.name)} of later rows, so taking out its effect biases the answer."
+            )
+            remedy = "Give --time a step number instead."
+        found.append(Finding("responds-to-action", "severe", message, remedy))
+    return found
+
+
+def taken_out(plan: LagPlan, log: Outline) -> str:
+    """A sentence on the baseline, if there is one."""
+    baseline, parts = plan.baseline, []
+    if baseline.exogenous:
+        parts.append(listed(column.name for column in baseline.exogenous.terms.columns))
+    if baseline.calendar:
+        parts.append("the time of day" + " and week" * (len(baseline.calendar.terms.columns) > 1))
+    if baseline.time_effects:
+        parts.append("other units' rewards at the same time")
+    if len(baseline.frequencies):
+        unit, size = ("hours", DAY / 24) if log.time_kind == "stamp" else ("steps", 1)
+        periods = ", ".join(f"{2 * np.pi / one / size:.4g}" for one in baseline.frequencies[:4])
+        more = " and others" if len(baseline.frequencies) > 4 else ""
+        parts.append(f"rhythms that repeat every {periods} {unit}{more}")
+    return f"No action moves what was taken out as noise: {'; '.join(parts)}. " if parts else ""
+
+
+def _first_response(curves: LagCurves, targets: Sequence[Members], columns: int) -> int | None:
+    """The end of the earliest stretch of lags in which some target's effect is more than noise."""
+    from scipy.special import stdtrit
+
+    ends = []
+    for members in targets if len(curves.lags) else ():
+        sums, errors = curves.effects(members).between()
+        limit = -stdtrit(curves.df, FALSE_ALARM / (len(sums) * (len(sums) - 1) * len(targets) * columns))
+        ends += np.flatnonzero((np.abs(np.triu(sums)) > limit * errors + 1e-12).any(axis=0))[:1].tolist()
+    return int(curves.lags[min(ends) - 1]) if ends else None
+
+
+def _more_lags(sample: Sample, lags: int) -> str:
+    """What it would take to reach so many lags."""
+    layout, needs = sample.layout, []
+    if lags > limits.LAGS:
+        return f"No sum goes past {limits.LAGS:,} lags: make each row stand for a longer stretch of time."
+    if longest_lag(math.inf, layout.typical_run) < lags and layout.runs > 1:
+        needs.append(f"runs of {2 * lags + 1 if lags <= 16 else 4 * lags:,} rows")
+    if longest_lag(sample.members, math.inf) < lags:
+        needs.append(f"{25 * lags if lags <= 16 else 100 * lags:,} rows in all")
+    remedy = f"Reaching {lags:,} lags takes {' and '.join(needs) or 'more long runs'}."
+    if layout.runs > 2 * layout.units:
+        cut = f"Gaps in time cut {counted(layout.units, 'unit')} into {layout.runs:,} runs."
+        remedy += f" {cut} If such steps in time are normal, raise --max-gap."
+    return remedy
+
+
+def _shorter_horizon(plain: LongRun, sample: Sample) -> str:
+    """The sum as far as the action's own effect is seen, for a reader who knows the slow part to be none of its doing."""
+    curve = plain.curve
+    band = max(band_at(curve.lags, fewest_lags(sample.spread.count)), plain.reach.effect_band + 1)
+    if band >= plain.reach.band:
+        return ""
+    return f" If you know that no action lasts over {curve.lags[band]:,} rows, give --lags {curve.lags[band]}."

@@ -1,0 +1,177 @@
+"""Method `auto`: what randomization alone shows, sharpened by a model as far as the model reproduces it.
+
+The base is the sum of lagged effects with its curvature, by a value function where that pays. Hidden-state models are
+fitted if the rewards' own memory gives them something to learn from. Their answer then replaces the base by degrees,
+as the probability that they misfit falls, so the answer moves smoothly with the target and with the log.
+
+Without such memory, the model has no hidden state. It cannot see a faint one, so it moves the value only part of the
+way, and never narrows the interval.
+"""
+
+import math
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leadline.core.findings import Finding
+from leadline.evaluation import constants
+from leadline.evaluation.diagnostics.lags import check_settled
+from leadline.evaluation.estimators.base import Estimator, Forecaster, SampleStatistics
+from leadline.evaluation.estimators.lagged import Lagged
+from leadline.evaluation.estimators.latent import Latent
+from leadline.evaluation.inference.depth_forecast import Expected
+from leadline.evaluation.inference.lag_curves import Members
+from leadline.evaluation.inference.model_check import ModelCheck
+from leadline.evaluation.inference.reach import counted_in, fewest_lags, in_question, memory_lasting
+from leadline.evaluation.latent.model import Structure
+from leadline.evaluation.latent.states import Observed
+from leadline.evaluation.results import Answer
+from leadline.evaluation.statistics import subsample
+
+_BY_LAGS = "Actions interact no more than the log shows a few rows deep, or than a share of their carry-over."
+_BY_MODEL = "Models with a few hidden states, which reproduce the effects by lag and the rewards' autocorrelation, hold"
+
+
+class _Blend(NamedTuple):
+    """`trust` is the models' share in the value."""
+
+    value: float
+    error: float
+    trust: float
+
+
+class Auto(Estimator):
+    needs = Lagged.needs | Latent.needs
+
+    def __init__(self, statistics: SampleStatistics) -> None:
+        super().__init__(statistics)
+        self.lagged, self.latent = Lagged(statistics), Latent(statistics)
+        self._plain = not fits_hidden_states(statistics, self.latent.observed)
+        if self._plain:
+            self.latent.structures = (Structure(1),)
+        self.check = cache(self._check)
+
+    def answer(self, members: Members) -> tuple[Answer, list[Finding]]:
+        statistics, runs = self.statistics, self.lagged.long_runs(members)
+        if not runs or not statistics.moving(members):
+            return self.lagged.answer(members)
+        name, (value, error, trust) = statistics.name(members), self._blend(members)
+        by_model = trust >= 0.5 and not self._plain
+        limits = self.lagged.limits(members) + ([] if by_model else check_settled(name, runs[1]))
+        answer, findings = self.lagged.answer_from(members, value, error, _BY_LAGS, limits)
+        if by_model:
+            answer = replace(
+                answer,
+                method="latent",
+                interval_kind="model-based",
+                assumes=f"{_BY_MODEL} under the target too. {self.lagged.also_assumes()}",
+                _rests_on="a hidden-state model that passed its checks",
+            )
+            findings += self.latent.check_depth(*members) if len(members) == 1 else []
+        elif misfit := self.misfit(members):
+            message = f"The fitted models are set aside: they do not reproduce {misfit}."
+            findings.append(Finding("model-misfit", "note", message, "Lagged effects answer instead."))
+        return answer, findings
+
+    def misfit(self, members: Members) -> str | None:
+        """What the hidden-state models fail to reproduce for this answer, if anything."""
+        if self._plain or not (check := self.check(members)) or counted_in(check.misfit) <= 0.5:
+            return None
+        return max(check.misfits, key=check.misfits.__getitem__)
+
+    def details(self, target: int) -> dict[str, Any]:
+        return self.latent.details(target)
+
+    def findings(self) -> list[Finding]:
+        start = "No model is used, and lagged effects answer instead"
+        unmodelled = [] if self.statistics.plan.value_function else self.latent.obstacles
+        return [
+            *self.lagged.findings(),
+            *(Finding("no-model", "note", f"{start}: {one.reason}.", one.remedy) for one in unmodelled),
+        ]
+
+    def model(self) -> dict[str, Any] | None:
+        return self.latent.model()
+
+    def forecaster(self, members: Members) -> Forecaster | None:
+        by_lags, runs = self.lagged.forecaster(members), self.lagged.long_runs(members)
+        if by_lags is None or runs is None or (check := self.check(members)) is None:
+            return by_lags
+        rows, blend = self.statistics.sample.layout.rows, self._blend(members)
+
+        def at(scale: float) -> Expected:
+            base = by_lags(scale)
+            if self._plain or self.misfit(members):
+                return base._replace(error=base.error * min(blend.error / runs[1].whole[1], constants.WIDEST_BLEND))
+            most = subsample.MODEL_ROWS
+            # The fewest lags grow with the log, and the check's own noise with them.
+            further = fewest_lags(rows * scale) / fewest_lags(rows)
+            error = check.error(scale / further, min(rows * scale, most) / min(rows, most))
+            share = _model_share(base.error, error) if rows * scale > most else 1.0
+            error = math.sqrt(share * error**2 + (1 - share) * base.error**2)
+            return base._replace(error=error, method="latent" if share >= 0.5 else "lagged")
+
+        return at
+
+    def _check(self, members: Members) -> ModelCheck | None:
+        """None where no model stands for the answer, or a value function has taken its place."""
+        runs, latent, statistics = self.lagged.long_runs(members), self.latent, self.statistics
+        if (
+            not runs
+            or runs[0] is not runs[1]
+            or len(statistics.lags.lags) < 2
+            or not (forecast := latent.forecast(members))
+        ):
+            return None
+        ensemble, lags, memory = latent.ensemble, statistics.lags.lags, statistics.lags.memory
+        first, *second = (ensemble.expected_lags(latent.policies[index], lags) for index in members)
+        return ModelCheck(
+            runs[0],
+            memory,
+            first + second[0] * -1 if second else first,
+            ensemble.expected_memory(memory, lags, statistics.sample.layout.typical_run),
+            ensemble.error(forecast),
+            ensemble.disagreement(forecast),
+        )
+
+    def _modelled(self, target: int) -> float:
+        """A target's value by the models. A contrast's is the difference of two, so that the three agree."""
+        check = self.check((target,))
+        return check.value if check else self._blend((target,)).value
+
+    def _blend(self, members: Members) -> _Blend:
+        runs, check = self.lagged.long_runs(members), self.check(members)
+        assert runs
+        value, error = runs[1].whole
+        if check is None:
+            return _Blend(value, error, 0.0)
+        modelled = self._modelled(members[0]) - sum(map(self._modelled, members[1:]))
+        if self._plain:
+            trust = constants.PLAIN_TRUST * (1 - float(in_question(check.misfit)))
+            moved = trust * (modelled - value)
+            return _Blend(value + moved, math.hypot(error, constants.PLAIN_WIDENING * moved), trust)
+        share = _model_share(error, check.error()) if self.latent.is_subsample else 1.0
+        trust, kept = (share * (1 - float(ramp(check.misfit))) for ramp in (counted_in, in_question))
+        blended = value + trust * (modelled - value)
+        by_model, by_lags = check.error() ** 2 + (modelled - blended) ** 2, error**2 + (value - blended) ** 2
+        return _Blend(blended, math.sqrt(kept * by_model + (1 - kept) * by_lags), trust)
+
+
+def fits_hidden_states(statistics: SampleStatistics, observed: Observed | None) -> bool:
+    """They take memory in the rewards to learn from. They would mistake a trend or rhythm for it, and bins blur it."""
+    if observed is None or observed.binned or statistics.plan.baseline.timed_share >= constants.TIMED_SHARE:
+        return False
+    lags = statistics.lags
+    return len(lags.lags) > 1 and bool(
+        in_question(memory_lasting(lags.memory, lags.lags, fewest_lags(lags.rewards))[0])
+    )
+
+
+def _model_share(by_lags: float, by_model: float) -> float:
+    """A model of a subsample stops gaining from rows, so it gives way as the lags' error falls below its own."""
+    return float(np.interp(by_lags, (by_model / 2, by_model), (0.0, 1.0)))
+
+
+ESTIMATOR = Auto

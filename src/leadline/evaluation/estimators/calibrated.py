@@ -1,0 +1,64 @@
+"""Method `calibrated`: the plain mean of W·Y, at the depth κ whose worst-case error is least.
+
+Rewards are centred on the middle of their declared range, and the mean is clipped to that range. The depth and the
+bound on the error follow from the declared constants, as `inference/calibration.py` states.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from leadline.core import limits
+from leadline.core.schema import known
+from leadline.evaluation.estimators.base import Options
+from leadline.evaluation.estimators.window import Window
+from leadline.evaluation.inference.calibration import calibrated_depth, calibration
+from leadline.evaluation.inference.lag_curves import Members
+from leadline.evaluation.inference.window_curves import Curve
+from leadline.evaluation.statistics.passes import Key, LogStatistics
+from leadline.evaluation.statistics.sample import Sample
+from leadline.logs.ratios import Target
+
+
+class Calibrated(Window):
+    method = "calibrated"
+
+    @classmethod
+    def least_depth(cls, log: LogStatistics, key: Key, options: Options) -> int:
+        return max(_depth(log.sample(key), [target], options) for target in log.targets)
+
+    def details(self, target: int) -> dict[str, Any]:
+        statistics, options = self.statistics, self.statistics.options
+        if (depth := self._answer((target,)).depth) is None or not options.constants:
+            return {}
+        rows, windows = statistics.sample.layout.rows, int(statistics.windows.windows[depth])
+        overlap = _overlap(statistics.targets[target], options)
+        return {"calibration": calibration(rows, windows, depth, overlap, options.constants)}
+
+    def _value_depth(self, members: Members, interval_depth: int | None) -> int | None:
+        statistics = self.statistics
+        return _depth(statistics.sample, [statistics.targets[index] for index in members], statistics.options)
+
+    def _value(self, members: Members, curve: Curve, depth: int) -> float | None:
+        constants, windows = self.statistics.options.constants, self.statistics.windows
+        assert constants
+        low, high = constants.reward_range
+        first, *second = (np.clip(windows.plain(index, (low + high) / 2)[depth], low, high) for index in members)
+        return known(first - sum(second))
+
+
+def _depth(sample: Sample, targets: Sequence[Target], options: Options) -> int:
+    """The given depth, or κ."""
+    if options.depth is not None:
+        return options.depth
+    assert options.constants
+    overlap, layout = max(_overlap(target, options) for target in targets), sample.layout
+    return min(calibrated_depth(layout.rows, layout.median_run, overlap, options.constants), limits.DEPTH)
+
+
+def _overlap(target: Target, options: Options) -> float:
+    return 1.0 if target.is_behavior else options.action_overlap or target.overlap
+
+
+ESTIMATOR = Calibrated

@@ -1,0 +1,40 @@
+"""Lagged effects on temporal differences, for an observed state that is continuous or has many values.
+
+The value function, which `statistics/value_function.py` describes, moves the carry-over that passes through the state
+into lag 0. The later lags then test whether the state was all of it, and are summed as far as they show that it was not.
+"""
+
+from functools import cached_property
+
+from leadline.evaluation import constants
+from leadline.evaluation.estimators.base import SampleStatistics
+from leadline.evaluation.inference.lag_curves import LagCurves, Members
+from leadline.evaluation.inference.long_run import LongRun
+from leadline.evaluation.inference.reach import fewest_lags, reach_of
+
+
+class DoublyRobust:
+    """It is no method of its own: `lagged` and `auto` use it wherever it pays."""
+
+    def __init__(self, statistics: SampleStatistics) -> None:
+        self._statistics = statistics
+
+    @cached_property
+    def _curves(self) -> LagCurves | None:
+        sums, mean = self._statistics.lag_sums.differences, self._statistics.sample.spread.mean
+        return curves if sums and len((curves := LagCurves(sums, mean)).lags) > 1 else None
+
+    def improve(self, members: Members, plain: LongRun) -> LongRun:
+        """The long run by the value function if that is much more precise, and else the `plain` one."""
+        if self._curves is None:
+            return plain
+        curve = self._curves.curve(members)
+        reach = reach_of(curve, self._curves.memory, self.fewest_lags(plain.lags, self._curves.rewards))
+        own = LongRun(curve, reach, float(curve.effects.values[0] - plain.curve.effects.values[0]))
+        return own if own.whole[1] < constants.STATE_GAIN * plain.whole[1] else plain
+
+    @staticmethod
+    def fewest_lags(plain: int, rewards: float) -> float:
+        """A state that accounts for a long memory has earned trust, so the floor falls as the `plain` sum lengthens."""
+        floor = fewest_lags(rewards)
+        return max(floor * min(floor / max(plain, 1), 1) ** 1.5, 1)

@@ -1,0 +1,43 @@
+"""Method `markov`: the value of the chain that a target would drive, if the observed state is the whole state.
+
+With a table for each of its parts, the doubly robust estimator reduces to this fit. Its interval allows for sampling
+error alone, and a fit with two hidden states tests the assumption, by Schwarz's criterion.
+"""
+
+import math
+from functools import cached_property
+
+from leadline.core.findings import Finding
+from leadline.evaluation.estimators.latent import Latent
+from leadline.evaluation.inference.lag_curves import Members
+from leadline.evaluation.latent.ensemble import Ensemble, Forecast
+from leadline.evaluation.latent.model import Structure
+
+
+class Markov(Latent):
+    method = "markov"
+    structures = (Structure(1), Structure(2))
+    rests_on = "The observed state is the whole state."
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        ensemble = super().ensemble
+        ensemble.only(0)
+        return ensemble
+
+    def findings(self) -> list[Finding]:
+        if not self.policies:
+            return super().findings()
+        (plain, hidden), rows = self.ensemble.fits, len(self.ensemble.observed.rows)
+        gain = hidden.log_likelihood - plain.log_likelihood
+        if gain <= (hidden.free_parameters - plain.free_parameters) * math.log(rows) / 2:
+            return super().findings()
+        message = f"The observed state is not the whole state: a hidden one raises the log-likelihood by {gain:,.0f}."
+        remedy = "Method 'markov' is biased here: use 'auto'."
+        return [*super().findings(), Finding("hidden-state", "severe", message, remedy)]
+
+    def _error(self, members: Members, forecast: Forecast, gap: float) -> float:
+        return self.ensemble.error(forecast)
+
+
+ESTIMATOR = Markov

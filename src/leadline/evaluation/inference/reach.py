@@ -1,0 +1,127 @@
+"""Choosing the number of lags from the data.
+
+A sum over K lags has a variance that grows with K, and misses what comes later. The rule goes to twice the last lag at
+which the action's effect, or the rewards' own autocorrelation, is seen; and never under a floor that grows with the log.
+The autocorrelation matters most. A slow hidden state shows there long before the action's effect on it does.
+
+A test would make the answer jump when its statistic crosses the threshold, and its interval would ignore that the test
+may be wrong. So each band gets a weight from the probability that the effect lasts that long, and the error includes
+the spread among the sums that are still in question (Buckland, Burnham and Augustin, 1997).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leadline.core.arrays import Floats, Ints
+from leadline.evaluation import constants
+from leadline.evaluation.inference.lag_curves import LagCurve, Memory, Steps
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """`needed` is the probability for each band that the sum must go as far.
+
+    `effects` is the probability, for each band after the first, that the action's effect lasts as long. `memory_band`
+    is the last band in which the rewards' autocorrelation is seen, or 0, and `floor` the last that is always needed.
+    """
+
+    needed: Floats
+    effects: Floats
+    memory_band: int
+    floor: int
+
+    @property
+    def effect_band(self) -> int:
+        """The last band in which the effect is seen, or 0."""
+        return _count_seen(self.effects)
+
+    @property
+    def carries_over(self) -> float:
+        """From 0 to 1, how clearly there is an effect after lag 0, or autocorrelation."""
+        return float(max(counted_in(self.effects).max(initial=0), self.memory_band > 0))
+
+    @property
+    def band(self) -> int:
+        """The last band that counts for more than not."""
+        return _count_seen(self.needed) - 1
+
+    @property
+    def is_outlasted(self) -> bool:
+        """Whether something is still seen in the last band that the log has."""
+        return max(self.effect_band, self.memory_band) == len(self.needed) - 1 > 0
+
+
+def fewest_lags(rewards: float) -> float:
+    return max(
+        float((rewards / constants.FLOOR_ROWS) ** constants.FLOOR_POWER) * constants.FEWEST_LAGS, constants.FEWEST_LAGS
+    )
+
+
+def band_at(lags: Ints, lag: float) -> int:
+    """The last band that ends at this lag or before it."""
+    return int(np.searchsorted(lags, lag, side="right")) - 1
+
+
+def lasting(steps: Steps, df: float, penalty: float, near: int) -> Floats:
+    """For each step, the probability that it or a later one differs from 0.
+
+    Each hypothesis is a set of stretches of steps, with one effect for each lag within a stretch and none outside. A
+    stretch multiplies the odds by exp((z² − penalty)/2), where z is its sum over that sum's error. It costs more if it
+    follows a gap, and if it ends after the first `near` steps.
+    """
+    sums, errors = steps.between()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        squares = np.nan_to_num(np.square(sums / errors), posinf=1e12)
+    df = max(df, 1.0)
+    gains = ((df - 0.5) * np.log1p(squares / df) - penalty) / 2  # Wallace's (1959) normal deviate of a t statistic.
+    ending = np.zeros(len(sums))  # The log odds that the last stretch ends just before each step.
+    for end in range(1, len(ending)):
+        after_gap = np.append(-np.inf, np.logaddexp.accumulate(ending[: end - 1])) - constants.GAP_PENALTY / 2
+        odds = np.logaddexp.reduce(np.logaddexp(ending[:end], after_gap) + gains[:end, end])
+        ending[end] = odds - constants.FARTHER_PENALTY * max(end - near, 0) / 2
+    return np.cumsum(np.exp(ending - np.logaddexp.reduce(ending))[::-1])[-2::-1]
+
+
+def one_further(chances: Floats) -> Floats:
+    """The same for one more step, since an effect fades out of sight before it ends."""
+    return np.append(chances[:1], chances[:-1])
+
+
+def counted_in(chances: Floats | float) -> Floats:
+    """The weights in a value, from the probabilities that what they weigh is needed."""
+    return np.asarray(np.interp(chances, constants.COUNTED, (0.0, 1.0)))
+
+
+def in_question(chances: Floats | float) -> Floats:
+    """The same for an interval, which heeds a doubt sooner than a value does."""
+    return np.asarray(np.interp(chances, constants.IN_QUESTION, (0.0, 1.0)))
+
+
+def memory_lasting(memory: Memory, lags: Ints, fewest: float) -> Floats:
+    """For each band after the first, the probability that the rewards' autocorrelation lasts as long."""
+    excess = memory.excess.less(0, constants.FAINT_MEMORY)
+    return lasting(excess, memory.df, constants.MEMORY_PENALTY, band_at(lags, fewest))
+
+
+def reach_of(curve: LagCurve, memory: Memory, fewest: float) -> Reach:
+    floor, remembered = band_at(curve.lags, fewest), _count_seen(memory_lasting(memory, curve.lags, fewest))
+    effects = lasting(curve.effects.after_first(), curve.df, constants.EFFECT_PENALTY, max(floor, remembered))
+    certain = np.arange(len(curve.lags)) <= max(floor, remembered + 1 if remembered else 0)
+    needed = np.maximum(np.append(1, one_further(effects)), certain)
+    return Reach(needed, effects, remembered, floor)
+
+
+def averaged(steps: Steps, needed: Floats) -> tuple[float, float]:
+    """The sum of the steps as far as they count, and an error that spans the running sums still in question."""
+    sums, errors = (own[0] for own in steps.between())
+    value = float(counted_in(needed) @ steps.values)
+    ends = -np.diff(in_question(needed), prepend=1, append=0)
+    return value, math.sqrt(max(ends @ (np.square(errors) + np.square(sums - value)), 0))
+
+
+def _count_seen(chances: Floats) -> int:
+    return int(np.count_nonzero(counted_in(chances) >= 0.5))

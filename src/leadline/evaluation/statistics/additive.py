@@ -1,0 +1,170 @@
+"""Additive functions of a log's columns: a broken line in each numeric column, and a level for each label.
+
+They are cross-fitted. The function that a row gets was fitted to the other folds, so it cannot have absorbed the effect
+of that row's action, however many terms it has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from leadline.core.arrays import Floats, Ints
+from leadline.core.errors import InputError
+from leadline.evaluation.statistics.panel import Panel
+from leadline.tables.labels import count_codes, labels
+from leadline.tables.numbers import numbers
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+FOLDS = 5
+_MOST_TERMS = 1000
+_ROWS_PER_TERM = 50
+_MOST_KNOTS, _ROWS_PER_KNOT = 8, 400
+_FEW_VALUES = 32  # A numeric column with no more values than this gets a knot at each.
+_RAREST = 10  # Labels with fewer rows share the term of missing cells.
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A term for each knot, and a last one for missing cells.
+
+    A column of labels counts as each label's position in `labels`. With a `period`, it is the time within that period.
+    """
+
+    name: str
+    knots: Floats
+    labels: tuple[str, ...] | None = None
+    period: int | None = None
+
+    def read(self, panel: Panel) -> Floats:
+        if self.period:
+            return (panel.clock % self.period).astype(np.float64)
+        if self.labels is None:
+            with suppress(InputError):  # A stray word that the subsample lacked counts as missing, below.
+                return numbers(panel.table, self.name)
+        coded = labels(panel.table, self.name)
+        if self.labels is None:
+            known = pl.Series(coded.names, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
+        else:
+            position = {label: at for at, label in enumerate(self.labels)}
+            known = np.array([position.get(label, np.nan) for label in coded.names])
+        return np.append(known, np.nan)[coded.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The terms of some columns, and the folds: `folds` of them, in blocks of `block` rows."""
+
+    columns: tuple[Column, ...]
+    folds: int
+    block: int
+
+    def read(self, panel: Panel) -> list[Floats]:
+        return [column.read(panel) for column in self.columns]
+
+    def folds_of(self, panel: Panel) -> Ints:
+        return panel.folds(self.folds, self.block)
+
+    def training_rows(self, panel: Panel, usable: np.ndarray) -> list[Ints]:
+        """For each fold, the usable rows that its function is fitted to."""
+        folds = self.folds_of(panel)
+        return [np.flatnonzero(usable & ((folds != fold) | (self.folds == 1))) for fold in range(self.folds)]
+
+    def matrix(self, values: Sequence[Floats]) -> csr_array:
+        """Every term in every row. A value is shared between the two knots around it."""
+        from scipy.sparse import csr_array
+
+        places, shares, start = [], [], 0
+        for column, own in zip(self.columns, values, strict=True):
+            size = len(column.knots)
+            position = np.where(np.isnan(own), size, np.interp(own, column.knots, np.arange(size)))
+            below = np.minimum(position.astype(np.int64), size - 1)
+            places += [start + below, start + below + 1]
+            shares += [1 - (position - below), position - below]
+            start += size + 1
+        rows, width = len(values[0]), len(places)
+        entries = np.column_stack(shares).ravel(), np.column_stack(places).ravel(), np.arange(rows + 1) * width
+        return csr_array(entries, shape=(rows, start))
+
+    def evaluate(self, values: Sequence[Floats], coefficients: Floats, panel: Panel) -> Floats:
+        """The function whose coefficients, for each fold, are a row of `coefficients`."""
+        if self.folds == 1:
+            return self._sum(values, coefficients[0])
+        folds, total = self.folds_of(panel), np.empty(len(values[0]))
+        for fold in range(self.folds):
+            rows = np.flatnonzero(folds == fold)
+            total[rows] = self._sum([own[rows] for own in values], coefficients[fold])
+        return total
+
+    def _sum(self, values: Sequence[Floats], coefficients: Floats) -> Floats:
+        parts = np.split(coefficients, np.cumsum([len(column.knots) + 1 for column in self.columns])[:-1])
+        total = None
+        for column, own, heights in zip(self.columns, values, parts, strict=True):
+            line = np.interp(own, column.knots, heights[:-1])
+            line[np.isnan(own)] = heights[-1]
+            total = line if total is None else np.add(total, line, out=total)
+        assert total is not None
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    terms: Terms
+    coefficients: Floats
+
+    def predict(self, panel: Panel) -> Floats:
+        return self.terms.evaluate(self.terms.read(panel), self.coefficients, panel)
+
+
+def columns_for(panel: Panel, names: Sequence[str]) -> list[Column]:
+    """Knots and labels for the columns, as many as these rows can afford."""
+    rows, columns = len(panel.rewards), []
+    most = max(min(_MOST_TERMS, rows // _ROWS_PER_TERM) // max(len(names), 1), 2)
+    for name in names:
+        try:
+            values = numbers(panel.table, name)
+        except InputError:
+            coded = labels(panel.table, name)
+            counts = count_codes(coded.codes, len(coded.names))
+            kept = [
+                code for code in np.argsort(-counts, kind="stable")[: max(most, _FEW_VALUES)] if counts[code] >= _RAREST
+            ]
+            columns.append(Column(name, np.arange(max(len(kept), 1.0)), tuple(coded.names[code] for code in kept)))
+            continue
+        finite = values[np.isfinite(values)]
+        knots = np.unique(finite)
+        if len(knots) > min(_FEW_VALUES, most):
+            inner = np.linspace(0, 1, min(2 + rows // _ROWS_PER_KNOT, _MOST_KNOTS, most))
+            knots = np.unique(np.quantile(finite, inner, method="inverted_cdf"))
+        columns.append(Column(name, knots if len(knots) else np.zeros(1)))
+    return columns
+
+
+def terms_for(panel: Panel, columns: Sequence[Column], longest_lag: int) -> Terms:
+    """So few terms that they can absorb next to nothing, even at the longest lag, need no folds."""
+    size, rows = sum(len(column.knots) - 1 for column in columns), len(panel.rewards)
+    folds = 1 if size * (longest_lag + 1) * 20 <= rows else FOLDS
+    return Terms(tuple(columns), folds, max(4 * longest_lag, min(256, rows // (4 * FOLDS)), 1))
+
+
+def regression(panel: Panel, terms: Terms, values: Floats) -> Regression:
+    """Least squares with a random level for each segment, and a ridge of one row for each term."""
+    from scipy.sparse import csr_array
+
+    matrix, prior_rows = terms.matrix(terms.read(panel)), panel.prior_rows(values)
+    segment, coefficients = panel.by_row(np.arange(len(panel.keys))), []
+    for rows in terms.training_rows(panel, ~np.isnan(values)):
+        some, own = matrix[rows], values[rows]
+        members = csr_array((np.ones(len(rows)), (segment[rows], np.arange(len(rows)))), (len(panel.keys), len(rows)))
+        sums = members @ some
+        shrunk = sums.T.multiply(1 / (members.sum(axis=1) + prior_rows))
+        gram = (some.T @ some - shrunk @ sums).toarray() + min(prior_rows, 1) * np.eye(matrix.shape[1])
+        coefficients.append(np.linalg.solve(gram, some.T @ own - shrunk @ (members @ own)))
+    return Regression(terms, np.array(coefficients))

@@ -1,0 +1,127 @@
+"""A sample's rows in segments, as the lag sums and their baselines see them.
+
+A segment is a unit, or an equal share of one that is very long. Whatever is fitted to a unit's own rows is fitted to a
+segment, and no lag reaches from one segment into the next. That bounds the memory of a task, and lets the rows of one
+long stream be shared among threads.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from leadline.core.arrays import Floats, Ints, frozen
+from leadline.evaluation.statistics.rows import Rows
+from leadline.evaluation.statistics.subsample import own_columns, priorities
+from leadline.logs.contents import Contents
+from leadline.logs.layout import Layout, cut_evenly
+from leadline.logs.randomization import Outline
+from leadline.tables.table import Table
+
+SEGMENT_ROWS = 100_000
+_WEAKEST_LEVEL = 1e4  # The most that `prior_rows` gives.
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """`segments` and `runs` are edges, and every segment starts a run.
+
+    Each segment has a hash in `keys`, and the place of its first row within its unit in `places`. `times` is None if
+    the log has none.
+    """
+
+    segments: Ints
+    runs: Ints
+    keys: NDArray[np.uint64]
+    places: Ints
+    times: NDArray[Any] | None
+    rewards: Floats
+    table: Table
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.segments)
+
+    @cached_property
+    def clock(self) -> NDArray[Any]:
+        """Each row's time, or else its place in its unit."""
+        return self.positions + self.by_row(self.places) if self.times is None else self.times
+
+    @property
+    def positions(self) -> Ints:
+        """Each row's place in its segment."""
+        return np.arange(len(self.rewards)) - self.by_row(self.segments[:-1])
+
+    @cached_property
+    def continues(self) -> NDArray[np.bool_]:
+        """Whether the next row is in the same run."""
+        flags = np.ones(len(self.rewards), dtype=bool)
+        flags[self.runs[1:] - 1] = False
+        return flags
+
+    def by_row(self, by_segment: NDArray[Any]) -> NDArray[Any]:
+        return np.repeat(by_segment, self.lengths)
+
+    def totals(self, values: Floats) -> tuple[Floats, Floats]:
+        """For each segment, the number of values that are not NaN, and their sum."""
+        present, starts = ~np.isnan(values), self.segments[:-1]
+        return np.add.reduceat(present, starts, dtype=np.float64), np.add.reduceat(np.where(present, values, 0), starts)
+
+    def levels(self, values: Floats, prior_rows: float = 1e-12) -> Floats:
+        """By row, the mean of its segment's values, as if it also had `prior_rows` values of 0."""
+        counts, totals = self.totals(values)
+        return self.by_row(totals / (counts + prior_rows))
+
+    def prior_rows(self, values: Floats) -> float:
+        """The variance within segments over that between their levels, which makes `levels` the best linear guess."""
+        counts, totals = self.totals(values)
+        rows, segments = counts.sum(), np.count_nonzero(counts)
+        if segments < 2 or rows <= segments:
+            return _WEAKEST_LEVEL
+        within = np.nansum(np.square(values - self.levels(values))) / (rows - segments)
+        among = totals @ (totals / np.maximum(counts, 1)) - totals.sum() ** 2 / rows
+        between = (among - (segments - 1) * within) / (rows - counts @ counts / rows)
+        return float(np.clip(within / between, 1e-6, _WEAKEST_LEVEL)) if between > 0 else _WEAKEST_LEVEL
+
+    def folds(self, count: int, block: int) -> Ints:
+        """Each row's fold for cross-fitting. It changes only between segments, and after every `block` rows."""
+        return (self.by_row((self.keys >> 8).astype(np.int64) % count) + self.positions // block) % count  # type: ignore[no-any-return]
+
+
+def segment_edges(layout: Layout) -> Ints:
+    lengths = np.diff(layout.unit_edges)
+    return (
+        layout.unit_edges
+        if lengths.max() <= SEGMENT_ROWS
+        else cut_evenly(layout.unit_edges, -(-lengths // SEGMENT_ROWS))
+    )
+
+
+def panel_of(log: Contents, rows: Rows) -> Panel:
+    layout, table = rows.layout, log.setting.table
+    segments = segment_edges(layout)
+    runs = layout.run_edges if segments is layout.unit_edges else np.union1d(layout.run_edges, segments)
+    keys, _, firsts = priorities(log, rows, segments)
+    times = None if layout.times is None else layout.times.values
+    table = table if rows.picked is None else table.take(rows.picked)
+    return Panel(_edges(segments), _edges(runs), keys, segments[:-1] - firsts, times, rows.rewards, table)
+
+
+def panel_from(frame: pl.DataFrame, log: Outline) -> Panel:
+    """From a subsample whose pieces are segments."""
+    keys, places = frame["priority"].to_numpy(), frame["place"].to_numpy()
+    opens = np.append(True, keys[1:] != keys[:-1])
+    segments, runs = (
+        np.append(np.flatnonzero(flags), len(frame)) for flags in (opens, opens | frame["opens"].to_numpy())
+    )
+    times, rewards = frame["time"].to_numpy(), frame["reward"].to_numpy()
+    return Panel(_edges(segments), _edges(runs), keys[opens], places[opens], times, rewards, own_columns(frame, log))
+
+
+def _edges(edges: Ints) -> Ints:
+    return frozen(np.asarray(edges, np.int64))
