@@ -1,7 +1,7 @@
 """Method `auto` beside the best depth in hindsight, `calibrated` and the fixed deep window.
 
-The first eight models are the built-in ones. The last thirteen played no part in making `auto`. The one between them
-showed a fault that has been mended, so it counts for neither group.
+The first eight models are the built-in ones. The others have slow mixing, more actions, heavy tails, missing rewards
+or a delay. Other draws of all of them were in view when `auto`'s constants were set.
 """
 
 import argparse
@@ -19,8 +19,6 @@ from trials import SIZES, random_model, recipe
 import leadline as ll
 from leadline.chains.catalog import BUILT_IN, load_model
 from leadline.core.threads import thread_count
-
-MENDED = "slow mixing, stay 0.96"
 
 
 class Case(NamedTuple):
@@ -52,7 +50,7 @@ def cases() -> dict[str, Case]:
     known = {name: Case(name, *SIZES.get(name, ())) for name in BUILT_IN}
     new = {
         "slow mixing, stay 0.9": Case(random_model(rng, 0.9, 2)),
-        MENDED: Case(random_model(rng, 0.96, 2, seen=2)),
+        "slow mixing, stay 0.96": Case(random_model(rng, 0.96, 2, seen=2)),
         "three actions": Case(random_model(rng, 0.5, 3, seen=2)),
         "three actions, 100 units": Case(random_model(rng, 0.75, 3, seen=1), 100, 100),
         "no observed state": Case(random_model(rng, 0.6, 2, seen=1)),
@@ -72,7 +70,7 @@ def cases() -> dict[str, Case]:
         "slow mixing, stay 0.95": Case(random_model(rng, 0.95, 2, seen=2)),
         "slow mixing, stay 0.97, 20 units": Case(random_model(rng, 0.97, 2, seen=1), 500, 20),
     }
-    return known | {MENDED: new.pop(MENDED)} | new
+    return known | new
 
 
 def draw(name: str, seed: int) -> list[float]:
@@ -123,18 +121,19 @@ def main() -> None:
         rows = np.array(
             [measure(pool, name, range(arguments.seed, arguments.seed + arguments.draws)) for name in cases()]
         )
-    (hindsight, calibrated, covered, width), new = rows[: len(BUILT_IN)].T, rows[len(BUILT_IN) + 1 :].T
+    (hindsight, calibrated, covered, width), new = rows[: len(BUILT_IN)].T, rows[len(BUILT_IN) :].T
     at_most = {
         "Built-in: RMSE over hindsight's, geometric mean": (np.exp(np.log(hindsight).mean()), 0.75),
         "Built-in: RMSE over hindsight's, at worst": (hindsight.max(), 1.5),
         "Built-in: RMSE over calibrated's, geometric mean": (np.exp(np.nanmean(np.log(calibrated))), 0.25),
-        "Built-in: width over the deep window's, geometric mean": (np.exp(np.log(width).mean()), 0.5),
-        "New: RMSE over hindsight's, geometric mean": (np.exp(np.log(new[0]).mean()), 1),
+        "Built-in: width over the deep window's, geometric mean": (np.exp(np.log(width).mean()), 0.4),
+        "Built-in: mean coverage, from above": (covered.mean(), 0.98),
+        "Others: RMSE over hindsight's, geometric mean": (np.exp(np.log(new[0]).mean()), 1),
     }
     at_least = {
         "Built-in: lowest coverage": (covered.min(), 0.9),
         "Built-in: mean coverage": (covered.mean(), 0.94),
-        "New: lowest coverage": (new[2].min(), 0.88),
+        "Others: lowest coverage": (new[2].min(), 0.9),
     }
     for name, (figure, target) in (at_most | at_least).items():
         holds = figure <= target if name in at_most else figure >= target

@@ -96,13 +96,18 @@ def judge(known: dict[str, Figures], new: dict[str, Figures]) -> None:
     }
     alarms = [known[name].warnings[code] / known[name].draws for name in QUIET for code in NEW_FINDINGS]
     at_most = {
-        "Wrong sign, unwarned": (sum(one.wrong_side for one in everything) / sum(one.draws for one in everything), 0.01),
+        "Wrong sign, unwarned": (
+            sum(one.wrong_side for one in everything) / sum(one.draws for one in everything),
+            0.01,
+        ),
         "Either new finding on revenue, cycle or season": (max(alarms), 0.05),
         "Width over the prototype's, geometric mean": (np.exp(np.log(widths).mean()), 1.3),
         "RMSE on discount-seen": (known["discount-seen"].rmse, 0.002),
     }
     for name, (figure, target) in (at_least | at_most).items():
-        print(f"{name}: {figure:.4g}, target {target}: {verdict(figure <= target if name in at_most else figure >= target)}")
+        print(
+            f"{name}: {figure:.4g}, target {target}: {verdict(figure <= target if name in at_most else figure >= target)}"
+        )
 
 
 def main() -> None:

@@ -85,7 +85,7 @@ def main() -> None:
     factors = np.exp(np.abs(np.log([measure(name, case, arguments) for name, case in chosen.items()])))
     for group, own in (("Reference", factors[: len(REFERENCE)]), ("Others", factors[len(REFERENCE) :])):
         if len(own):
-            print(f"{group}: the worst median is off by {own.max():.2f}-fold, target 2: {verdict(own.max() <= 2)}")
+            print(f"{group}: the worst median is off by {own.max():.2f}-fold, target 1.5: {verdict(own.max() <= 1.5)}")
 
 
 if __name__ == "__main__":

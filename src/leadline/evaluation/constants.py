@@ -25,6 +25,7 @@ FARTHER_PENALTY = 2.0  # Added for each doubling past the floor. Without it, rar
 COUNTED = (0.5, 0.95)  # As its probability rises between these, a band comes to count in the value.
 IN_QUESTION = (0.2, 0.7)  # It widens the interval sooner than that, which keeps the coverage where evidence is weak.
 FAINT_MEMORY = 0.003  # A band's autocorrelation this small moves no answer, and may be the baseline's own error.
+ABSORBED_DOUBT = 0.3  # What a unit's level absorbs of earlier bands' autocorrelation is known only to this share.
 TAIL = 0.35  # An effect that fades geometrically has about this share of its last two bands still to come.
 BEYOND = 0.5  # Where memory outlasts the lags, this share of the last band is a token of what is missed. It also warns.
 REACH_POWER = 0.15  # Ten times the rows show a fading effect for about 1.4 times as many lags.
@@ -38,17 +39,22 @@ SPARE_VARIANCE = 0.4  # Where anything carries over, terms are added unseen whil
 INTERACTION = 0.5  # Under habituation, the interaction with the immediate effect is as large as the carry-over.
 PAST_INTERACTION = 0.35  # A clear interaction comes with deeper terms. In `fatigue` they undo nearly all of it.
 SECOND_ORDER = 0.2  # A reward that is quadratic in a stock of past treatment has 0.5; queues and inventories far less.
-THIRD_ORDER = (0.015, 0.12)  # It rises between these with the carry-over's size beside the rewards' spread.
+THIRD_ORDER = (0.015, 0.2)  # It rises between these with the carry-over's size beside the rewards' spread.
 FARTHEST = 2.0  # Ratios that spread more than this move a state no further, since it has bounds.
-UNSEEN_ORDERS = 0.25  # However straight the shallow windows are, this share of those allowances stays.
+UNSEEN_ORDERS = (
+    0.8,
+    0.1,
+)  # What stays of them however straight shallow windows are: for slow carry-over, and for fast.
 
 # The check of a model under `auto`, and its error.
 
 TIMED_SHARE = 0.05  # With this share of the variance in trends and rhythms, a fit mistakes them for hidden states.
+LEVEL_ROWS = 100  # In shorter runs, taking out a unit's level would take too much of a slow state with it.
 MISFIT_PENALTY, CURVATURE_MISFIT_PENALTY = 9.0, 15.0  # As EFFECT_PENALTY. They refute a right model once in 100 logs.
 TOLERANCE = 0.15  # A few hidden states and binned rewards miss each band by this share, and do no harm.
 LEAST_PULL, PULL_NOISE = 0.1, 1.7  # The lags correct a model's value most where its structures disagree.
-AUTO_OWN, AUTO_DISAGREEMENT = 0.9, 0.15  # Small, since the lags' own error is added in full: they check no more finely.
+CLEAR_GAP = 2.5  # And where they differ from it by more standard errors than this.
+AUTO_OWN, AUTO_DISAGREEMENT = 1.0, 0.35  # Small, since the lags' own error is added in full: they check no more finely.
 AUTO_GAP = 0.35  # A stock that hides behind unrelated autocorrelation shows only as a gap, too small to refute a model.
 AUTO_LASTING = 0.03  # Of the carry-over: about what binned rewards and merged states miss on the largest logs.
 AUTO_UNCHECKED = 0.5  # Of the effects that a model finds past the reach, which nothing checks.

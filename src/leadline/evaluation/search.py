@@ -15,12 +15,12 @@ import numpy as np
 from leadline.core.arrays import Floats, Ints
 from leadline.core.errors import InputError
 from leadline.core.words import listed
-from leadline.evaluation.estimators.auto import Auto, fits_hidden_states
+from leadline.evaluation.estimators.auto import Auto
 from leadline.evaluation.estimators.base import Options, SampleStatistics
+from leadline.evaluation.estimators.models import models_for
 from leadline.evaluation.inference.lag_curves import LagCurves
 from leadline.evaluation.inference.long_run import LongRun
 from leadline.evaluation.inference.reach import fewest_lags, reach_of
-from leadline.evaluation.latent.ensemble import Ensemble
 from leadline.evaluation.latent.states import NoModel, observe
 from leadline.evaluation.statistics.passes import WHOLE, LogStatistics, Request
 from leadline.evaluation.statistics.rows import whole_log
@@ -47,7 +47,7 @@ class Verdict(NamedTuple):
 
 
 class PolicySearch:
-    """`observed` has the states that a policy may look at, and `ensemble` the hidden-state models if there are any."""
+    """`observed` has the states that a policy may look at."""
 
     def __init__(self, log: Log) -> None:
         self._log, self._contents = log, contents_of(log)
@@ -59,7 +59,7 @@ class PolicySearch:
         if observed.binned:
             cause = f"The state column {listed(observed.binned)} has too many values for a policy table."
             raise InputError(cause, "Add a column that sorts them into a few groups, and give that as --state.")
-        self.ensemble = Ensemble(observed, statistics.sample) if fits_hidden_states(statistics, observed) else None
+        self._models = models_for(statistics, observed)
         states, actions = observed.behavior.shape
         counts = np.bincount(observed.states * actions + observed.actions, minlength=states * actions).reshape(
             states, -1
@@ -87,11 +87,8 @@ class PolicySearch:
         by_model, actions = self._by_model(), self.observed.behavior.shape[1]
         choices = list(dict.fromkeys([*by_model, *self._by_lags()]))
         policies = [np.eye(actions)[list(choice)] for choice in choices]
-        auto = Auto(
-            self._statistics_for({str(index): self._as_target(policy) for index, policy in enumerate(policies)})
-        )
-        if self.ensemble:
-            auto.latent.ensemble = self.ensemble
+        targets = {str(index): self._as_target(policy) for index, policy in enumerate(policies)}
+        auto = Auto(self._statistics_for(targets), self._models)
         pairs = [(index, len(choices)) for index in range(len(choices))]
         answers = [auto.answer(pair)[0] for pair in pairs]
         scores = [-math.inf if one.value is None or one.se is None else one.value - PENALTY * one.se for one in answers]
@@ -156,8 +153,9 @@ class PolicySearch:
 
     def _by_model(self) -> list[Choice]:
         """The policies with the highest values by the models."""
-        if not (ensemble := self.ensemble):
+        if not self._models.hidden:
             return []
+        ensemble = self._models.ensemble
         allowed, actions = self._allowed, self.observed.behavior.shape[1]
         tried: dict[Choice, float] = {}
 

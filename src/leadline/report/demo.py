@@ -4,6 +4,7 @@ from typing import Any
 
 from leadline.core.schema import json_object
 from leadline.evaluation.results import Evaluation
+from leadline.report.horizons import horizons_text
 from leadline.report.text import paragraph, sections, table
 from leadline.studies.demo import RATE, STEPS, TARGETS, UNITS, FatigueTrial
 from leadline.worlds.rollout import Rollout
@@ -73,10 +74,12 @@ def _trial_text(trial: FatigueTrial) -> str:
             "helps at once, but builds up a fatigue that nobody records. From that log alone:"
         ),
         table(rows, "lrrr"),
+        horizons_text(trial.ours.contrasts[0]),
         paragraph(
-            "The usual analysis credits each reward to the last action only, so it misses the fatigue. leadline fits "
-            "models with hidden states, and checks them against estimates that weigh the last few actions. Its "
-            "interval is wider because the long run is harder to know, and it assumes that the models hold."
+            "The usual analysis credits each reward to the last action only, so it misses the fatigue. leadline adds "
+            "up each reminder's effect on the rewards after it, which needs only the coin flips. Models with hidden "
+            "states sharpen that if they reproduce it. The long run is harder to know, so its interval is wider, and "
+            "it assumes that the models hold."
         ),
         "On your own log:\n"
         "  leadline evaluate trial.csv --unit user --time day --action sent --reward steps \\\n"

@@ -1,4 +1,4 @@
-"""An evaluation as text: the answer first, then what it rests on, then the table by depth.
+"""An evaluation as text: the answer first, then what it rests on, then the tables by lag or by depth.
 
 The public functions give sentences and cells without layout, and the HTML page shares them.
 """
@@ -11,22 +11,29 @@ from leadline.core.findings import Finding
 from leadline.core.words import counted, listed, quoted
 from leadline.evaluation.inference.scan import COLLAPSED
 from leadline.evaluation.results import Contrast, Estimate, Evaluation, Group
+from leadline.report import horizons
+from leadline.report.horizons import name_of
 from leadline.report.text import UNKNOWN, decimals_for, findings_text, number, paragraph, safe, sections, table
 
 _MOST_DEPTHS = 24
 _MOST_VERDICTS = 6
+_SHALLOW = ("still-moving", "shallow-depth", "short-runs", "slow-process")
 _MAY_DIFFER = "The long run may differ, even in sign: see the findings."
 
 
 def evaluation_text(result: Evaluation) -> str:
     """The whole result."""
     groups = [safe(group_title(result, group)) + "\n" + _answers(group, result.level) for group in result.groups]
+    leading = horizons.leading(result)
     return sections(
         paragraph(title(result)),
-        _answers(result, result.level),
-        "\n".join(map(paragraph, _verdicts(result))),
+        *(horizons.horizons_text(answer) for answer in leading),
+        "\n".join(map(paragraph, _verdicts(result))) if leading else "",
+        "Each policy in the long run\n" * bool(leading) + _answers(result, result.level),
+        "" if leading else "\n".join(map(paragraph, _verdicts(result))),
         *groups,
         findings_text(result.findings),
+        horizons.by_lag_text(leading) if leading else "",
         _listing(*assumptions(result)),
         _listing("The model", model_sentences(result)),
         _listing("Sensitivity", [sensitivity_sentence(pair) for pair in result.contrasts[:_MOST_VERDICTS]]),
@@ -35,18 +42,18 @@ def evaluation_text(result: Evaluation) -> str:
             for target in result.targets
             if target.calibration
         ),
-        *map(_by_depth, result.targets),
-        paragraph(
-            "Depth k weighs each reward by its own action and the k before it; depth 0 is the usual short-run "
-            "estimate. Deeper means less bias and more noise. 'ess' is the effective number of windows, and 'se' is "
-            "unreliable where that is under 25. * marks the depth in use."
-            + (" 'model' is what the fitted models expect there." if result.model else "")
-        ),
+        "" if leading else _by_depth_text(result),
     )
 
 
-def _name(answer: Estimate | Contrast) -> str:
-    return answer.name if isinstance(answer, Estimate) else f"{answer.a} minus {answer.b}"
+def _by_depth_text(result: Evaluation) -> str:
+    legend = (
+        "Depth k weighs each reward by its own action and the k before it; depth 0 is the usual short-run "
+        "estimate. Deeper means less bias and more noise. 'ess' is the effective number of windows, and 'se' is "
+        "unreliable where that is under 25. * marks the depth in use."
+        + (" 'model' is what the fitted models expect there." if result.model else "")
+    )
+    return sections(*map(_by_depth, result.targets), paragraph(legend))
 
 
 def title(result: Evaluation) -> str:
@@ -67,12 +74,8 @@ def answer_header(level: float) -> list[str]:
 
 def answer_cells(answer: Estimate | Contrast) -> list[str]:
     """One line under `answer_header`, with no more digits than the interval warrants."""
-    interval = answer.interval()
-    decimals = decimals_for(interval.width / 2)
-    ends = f"{number(interval.low, decimals)} to {number(interval.high, decimals)}"
-    value = "cannot be estimated" if answer.value is None else number(answer.value, decimals)
     depth = UNKNOWN if answer.depth is None else str(answer.depth)
-    return [_name(answer), value, ends if math.isfinite(interval.width) else "none", answer.method, depth]
+    return [name_of(answer), *horizons.value_cells(answer.value, *answer.interval()), answer.method, depth]
 
 
 def _answers(part: Evaluation | Group, level: float) -> str:
@@ -82,7 +85,7 @@ def _answers(part: Evaluation | Group, level: float) -> str:
 def headline(result: Evaluation) -> list[str]:
     """The answer in a sentence, then any others that belong beside it."""
     verdicts = _verdicts(result)
-    if _is_severe(result) or len(result.targets) == 2:
+    if _is_severe(result) or len(result.targets) == 2 or (len(result.targets) == 1 and result.targets[0]._unknown):
         return verdicts
     if len(result.targets) > 2:
         settled = sum(0 not in pair.interval() for pair in result.contrasts)
@@ -110,17 +113,19 @@ def _is_severe(result: Evaluation) -> bool:
 
 
 def _is_shallow(result: Evaluation) -> bool:
-    return any(finding.code in ("still-moving", "shallow-depth", "short-runs") for finding in _overall(result))
+    return any(finding.code in _SHALLOW for finding in _overall(result))
 
 
 def _verdicts(result: Evaluation) -> list[str]:
     if _is_severe(result):
         return ["Read the SEVERE findings below before you use any of this."]
-    lines = []
+    lines = [_cannot_tell(target) for target in result.targets if target._unknown and not result.contrasts]
     depths = {target.name: target.depth for target in result.targets}
     for contrast in result.contrasts if len(result.contrasts) <= _MOST_VERDICTS else ():
         low, high = contrast.interval()
-        if (low > 0 or high < 0) and _is_shallow(result) and contrast.method == "window":
+        if contrast._unknown:
+            lines.append(_cannot_tell(contrast))
+        elif (low > 0 or high < 0) and _is_shallow(result) and contrast.method == "window":
             lines.append(
                 f"At depth {contrast.depth}, {contrast.a} earns {'more' if low > 0 else 'less'} than {contrast.b}. "
                 + _MAY_DIFFER
@@ -131,9 +136,29 @@ def _verdicts(result: Evaluation) -> list[str]:
             )
         else:
             lines.append(f"This log does not show whether {contrast.a} earns more or less than {contrast.b}.")
+        if contrast.by_lag and contrast.immediate and not contrast._unknown:
+            least, most = contrast.immediate.interval
+            if (least > 0 and low <= 0) or (most < 0 and high >= 0):
+                lines[-1] += f" That is in the long run: at once it earns {'more' if least > 0 else 'less'}."
     if any(not depths[pair.a] == depths[pair.b] == pair.depth for pair in result.contrasts if pair.depth is not None):
         lines.append("A difference takes both policies at one depth, so it need not equal that of the two values.")
+    elif any(_is_apart(pair, result[pair.a], result[pair.b]) for pair in result.contrasts):
+        lines.append("A difference is estimated on its own, so it need not equal that of the two values.")
     return lines
+
+
+def _cannot_tell(answer: Estimate | Contrast) -> str:
+    return (
+        f"The long run of {name_of(answer)} cannot be known from this log: {answer._unknown}. The findings say what "
+        "would settle it."
+    )
+
+
+def _is_apart(pair: Contrast, a: Estimate, b: Estimate) -> bool:
+    """Whether a reader would see that the contrast is not the difference of the values."""
+    if pair.value is None or a.value is None or b.value is None or not pair.se:
+        return False
+    return abs(a.value - b.value - pair.value) > pair.se / 10
 
 
 def assumptions(result: Evaluation) -> tuple[str, list[str]]:
@@ -160,26 +185,28 @@ def model_sentences(result: Evaluation) -> list[str]:
     lines = [
         f"The best fit to {rows} {model['rows']:,} rows has {counted(model['hidden_states'], 'hidden state')}{kinds}."
     ]
+    answers: list[Estimate | Contrast] = [*result.targets, *result.contrasts]
+    if not any(answer.interval_kind == "model-based" for answer in answers):
+        plain = "A model without hidden state draws the long-run values part of the way towards its own, as far as"
+        return (
+            [f"{plain} it reproduces the effects by lag. No interval rests on it."]
+            if model["hidden_states"] == 1
+            else []
+        )
     for target in result.targets:
-        if target.model and target.method != "window":
-            use = (
-                ""
-                if target.depth is None
-                else f" Its value is the window's at depth {target.depth}, corrected by the model."
-            )
+        if target.model and target.interval_kind == "model-based":
             constants = f"mixing time {target.model.mixing_time:,.1f} and occupancy {target.model.occupancy:,.1f}"
-            caveat = "These are estimates, not bounds: the worst-case constants that one declares can be far larger."
-            lines.append(f"For {target.name} it implies {constants}. {caveat}{use}")
-    return lines
+            lines.append(f"For {target.name} it implies {constants}.")
+    return [*lines, "These are estimates, not bounds: the worst-case constants that one declares can be far larger."]
 
 
 def sensitivity_sentence(contrast: Contrast) -> str:
     """What the sign needs, without any model."""
     if (limit := contrast.sensitivity) is None:
-        return f"Windows alone do not settle the sign of {_name(contrast)}."
+        return f"Windows alone do not settle the sign of {name_of(contrast)}."
     mixing = f"the mixing time is under {limit.mixing_time:.2g} rows, or " if limit.mixing_time else ""
     occupancy = f"the occupancy is under {math.floor(limit.occupancy * 1000) / 1000:.3f}"
-    return f"Windows alone settle the sign of {_name(contrast)} if {mixing}{occupancy}."
+    return f"Windows alone settle the sign of {name_of(contrast)} if {mixing}{occupancy}."
 
 
 def _listing(heading: str, sentences: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""The charts of an evaluation: estimates by depth, effective sizes, and the reward along the log."""
+"""The charts of an evaluation: effects by lag, estimates by depth, effective sizes, and the reward along the log."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,44 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
 from leadline.evaluation.constants import FEWEST_WINDOWS
-from leadline.evaluation.results import Estimate
+from leadline.evaluation.results import Contrast, Estimate
 from leadline.evaluation.statistics.profile import Trend
 from leadline.report.charts import INK, MUTED, RULE, figure, style
+from leadline.report.horizons import lag_interval
 
 _ERRORS = 2  # A band reaches this many standard errors each way.
 _MOST_DOTS = 40
+_PAST_REACH = 1  # Later lags are so noisy that they would flatten the rest of the curve.
+
+
+def lag_chart(answer: Estimate | Contrast, color: str) -> Figure:
+    """The first-order answer through more and more lags, and the long run beside it on the same scale."""
+    chart = figure(8.6, 3.3)
+    curve, beside = chart.subplots(1, 2, sharey=True, width_ratios=(7, 1))
+    reached = [row.lags for row in answer.by_lag].index(answer.reach or 0)
+    rows = answer.by_lag[: reached + 1 + _PAST_REACH]
+    values, (low, high) = [row.value for row in rows], np.transpose([list(lag_interval(answer, row)) for row in rows])
+    places = np.arange(len(rows))
+    curve.fill_between(places, low, high, color=color, alpha=0.16, linewidth=0)
+    curve.vlines(places, low, high, color=color, alpha=0.3, linewidth=1.2)
+    curve.plot(places, values, color=color, linewidth=1.8, marker="o", markersize=4)
+    curve.plot(reached, values[reached], "o", color=color, markersize=11, markerfacecolor="none")
+    _draw_answer(beside, answer, color, 0)
+    is_contrast = isinstance(answer, Contrast)
+    style(
+        curve,
+        "lags: the later rows in which an action's effect is counted",
+        "difference" if is_contrast else "mean reward",
+    )
+    style(beside)
+    for axes in (curve, beside) if is_contrast else ():
+        axes.axhline(0, color=MUTED, linewidth=1)
+    curve.set_xticks(places, [f"{row.lags:,}" for row in rows])
+    curve.ticklabel_format(axis="y", useOffset=False)
+    beside.set_xlim(-1, 1)
+    beside.set_xticks([0], ["long run?" if answer._unknown else "long run"])
+    beside.tick_params(labelleft=False, bottom=False)
+    return chart
 
 
 def depth_chart(targets: Sequence[Estimate], colors: Sequence[str]) -> Figure:
@@ -87,7 +119,7 @@ def _draw_curve(axes: Axes, target: Estimate, color: str, last: int) -> None:
         axes.plot(target.depth, values[target.depth], "o", color=color, markersize=11, markerfacecolor="none")
 
 
-def _draw_answer(axes: Axes, target: Estimate, color: str, place: int) -> None:
+def _draw_answer(axes: Axes, target: Estimate | Contrast, color: str, place: int) -> None:
     """A value with no interval is left out: a bare point would look exact."""
     interval = target.interval()
     if target.value is not None and math.isfinite(interval.width):

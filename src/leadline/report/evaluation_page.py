@@ -10,6 +10,7 @@ from leadline.evaluation.constants import FEWEST_WINDOWS
 from leadline.evaluation.results import Contrast, Estimate, Evaluation
 from leadline.evaluation.statistics.profile import Weights
 from leadline.report import evaluation as words
+from leadline.report import horizons
 from leadline.report.page import check_page_path, render, write_page
 
 _COLORS = ("#1769aa", "#c8550a", "#1b8060", "#8a4fb0", "#8a6d1a", "#b83570")  # A chart's three stay distinct.
@@ -34,7 +35,7 @@ def evaluation_summary(result: Evaluation) -> str:
 def save_evaluation(result: Evaluation, path: Path, command: str | None = None) -> None:
     """Write the whole page. Without a `command`, it shows the Python call."""
     from leadline.report.charts import svg
-    from leadline.report.evaluation_charts import depth_chart, drift_chart
+    from leadline.report.evaluation_charts import depth_chart, drift_chart, lag_chart
 
     profile, targets = result._profile, result.targets
     check_page_path(path, profile.inputs)
@@ -47,6 +48,10 @@ def save_evaluation(result: Evaluation, path: Path, command: str | None = None) 
         path,
         "evaluation.html",
         **_summary(result),
+        lag_charts=[
+            (svg(lag_chart(answer, _color(index)), f"lag{index}"), horizons.by_lag_cells(answer))
+            for index, answer in enumerate(horizons.leading(result))
+        ],
         fewest=FEWEST_WINDOWS,
         depth_charts=charts,
         depth_tables=[(target.name, words.depth_cells(target)) for target in targets],
@@ -78,6 +83,7 @@ def _summary(result: Evaluation) -> dict[str, Any]:
         "headline": words.headline(result),
         "severe": [finding for finding in result.findings if finding.severity == "severe"],
         "findings": [finding for finding in result.findings if finding.severity != "severe"],
+        "horizons": [(horizons.name_of(one), horizons.horizon_cells(one)) for one in horizons.leading(result)],
         "header": words.answer_header(result.level),
         "answers": tables[0],
         "groups": [(words.group_title(result, one), rows) for one, rows in zip(result.groups, tables[1:], strict=True)],

@@ -2,7 +2,7 @@
 
 from leadline.core.words import counted
 from leadline.evaluation.learn import Learned
-from leadline.report.text import decimals_for, findings_text, number, paragraph, sections, table
+from leadline.report.text import decimals_for, findings_text, number, paragraph, sections, table, with_error
 
 
 def learned_text(learned: Learned, out: str) -> str:
@@ -20,6 +20,15 @@ def learned_text(learned: Learned, out: str) -> str:
         table([policy.columns, *rules], "l" * (policy.width - 1) + "r"),
         paragraph(f"Its long-run mean of {result.reward}, from the {counted(result.rows, 'row')} that were held out:"),
         table(rows, "lrr"),
+        _rejected_text(learned),
         findings_text(learned.findings),
         paragraph(f"The gain's interval assumes: {gain.assumes}"),
     )
+
+
+def _rejected_text(learned: Learned) -> str:
+    lines = []
+    for one in learned.rejected:
+        gain = "" if one.gain is None else f", with a gain of {with_error(one.gain, one.se)}"
+        lines += [paragraph(f"{one.policy}{gain}", "  - "), paragraph(one.reason, "    ")]
+    return "\n".join(["Turned down, on the rows that chose (± one standard error)", *lines]) if lines else ""

@@ -23,6 +23,7 @@ from leadline.logs.randomization import Outline
 
 FALSE_ALARM = 0.002
 _MATERIAL_CHANGE = 0.2  # A smaller change, as a share of the effect, is not worth a warning however sure it is.
+_NAMED_RHYTHMS = 3
 _CLOSER = "Choose a target that is closer to the behavior policy"
 
 
@@ -149,9 +150,9 @@ def taken_out(plan: LagPlan, log: Outline) -> str:
         parts.append("other units' rewards at the same time")
     if len(baseline.frequencies):
         unit, size = ("hours", DAY / 24) if log.time_kind == "stamp" else ("steps", 1)
-        periods = ", ".join(f"{2 * np.pi / one / size:.4g}" for one in baseline.frequencies[:4])
-        more = " and others" if len(baseline.frequencies) > 4 else ""
-        parts.append(f"rhythms that repeat every {periods} {unit}{more}")
+        periods = [f"{round(2 * np.pi / one / size, 1):g}" for one in baseline.frequencies]
+        more = " (and others)" if len(periods) > _NAMED_RHYTHMS else ""
+        parts.append(f"rhythms that repeat every {' or '.join(periods[:_NAMED_RHYTHMS])} {unit}{more}")
     return f"No action moves what was taken out as noise: {'; '.join(parts)}. " if parts else ""
 
 

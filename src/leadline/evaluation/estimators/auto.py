@@ -21,12 +21,11 @@ from leadline.evaluation.diagnostics.lags import check_settled
 from leadline.evaluation.estimators.base import Estimator, Forecaster, SampleStatistics
 from leadline.evaluation.estimators.lagged import Lagged
 from leadline.evaluation.estimators.latent import Latent
+from leadline.evaluation.estimators.models import Models, models_for
 from leadline.evaluation.inference.depth_forecast import Expected
 from leadline.evaluation.inference.lag_curves import Members
 from leadline.evaluation.inference.model_check import ModelCheck
-from leadline.evaluation.inference.reach import counted_in, fewest_lags, in_question, memory_lasting
-from leadline.evaluation.latent.model import Structure
-from leadline.evaluation.latent.states import Observed
+from leadline.evaluation.inference.reach import counted_in, fewest_lags, in_question
 from leadline.evaluation.results import Answer
 from leadline.evaluation.statistics import subsample
 
@@ -45,12 +44,17 @@ class _Blend(NamedTuple):
 class Auto(Estimator):
     needs = Lagged.needs | Latent.needs
 
-    def __init__(self, statistics: SampleStatistics) -> None:
+    def __init__(self, statistics: SampleStatistics, models: Models | None = None) -> None:
+        """`models` may have been fitted already, to the same rows."""
         super().__init__(statistics)
-        self.lagged, self.latent = Lagged(statistics), Latent(statistics)
-        self._plain = not fits_hidden_states(statistics, self.latent.observed)
-        if self._plain:
-            self.latent.structures = (Structure(1),)
+        self.lagged = Lagged(statistics)
+        self.latent = Latent(statistics, models.rows if models else None)
+        if self.latent.observed and not models:
+            models = models_for(statistics, self.latent.observed)
+            self.latent = self.latent if models.rows is statistics.model_rows else Latent(statistics, models.rows)
+        if models:
+            self.latent.ensemble = models.ensemble
+        self._models, self._plain = models, not (models and models.hidden)
         self.check = cache(self._check)
 
     def answer(self, members: Members) -> tuple[Answer, list[Finding]]:
@@ -103,7 +107,7 @@ class Auto(Estimator):
 
         def at(scale: float) -> Expected:
             base = by_lags(scale)
-            if self._plain or self.misfit(members):
+            if self._plain or self.misfit(members) or runs[1].reach.is_outlasted:
                 return base._replace(error=base.error * min(blend.error / runs[1].whole[1], constants.WIDEST_BLEND))
             most = subsample.MODEL_ROWS
             # The fewest lags grow with the log, and the check's own noise with them.
@@ -125,13 +129,13 @@ class Auto(Estimator):
             or not (forecast := latent.forecast(members))
         ):
             return None
-        ensemble, lags, memory = latent.ensemble, statistics.lags.lags, statistics.lags.memory
+        assert self._models
+        ensemble, lags = latent.ensemble, statistics.lags.lags
         first, *second = (ensemble.expected_lags(latent.policies[index], lags) for index in members)
         return ModelCheck(
             runs[0],
-            memory,
             first + second[0] * -1 if second else first,
-            ensemble.expected_memory(memory, lags, statistics.sample.layout.typical_run),
+            self._models.memory_misfit,
             ensemble.error(forecast),
             ensemble.disagreement(forecast),
         )
@@ -156,17 +160,9 @@ class Auto(Estimator):
         trust, kept = (share * (1 - float(ramp(check.misfit))) for ramp in (counted_in, in_question))
         blended = value + trust * (modelled - value)
         by_model, by_lags = check.error() ** 2 + (modelled - blended) ** 2, error**2 + (value - blended) ** 2
-        return _Blend(blended, math.sqrt(kept * by_model + (1 - kept) * by_lags), trust)
-
-
-def fits_hidden_states(statistics: SampleStatistics, observed: Observed | None) -> bool:
-    """They take memory in the rewards to learn from. They would mistake a trend or rhythm for it, and bins blur it."""
-    if observed is None or observed.binned or statistics.plan.baseline.timed_share >= constants.TIMED_SHARE:
-        return False
-    lags = statistics.lags
-    return len(lags.lags) > 1 and bool(
-        in_question(memory_lasting(lags.memory, lags.lags, fewest_lags(lags.rewards))[0])
-    )
+        # Where memory outlasts the lags, nothing checks the models' slowest states, so they may not narrow the interval.
+        least = error if runs[1].reach.is_outlasted else 0.0
+        return _Blend(blended, max(math.sqrt(kept * by_model + (1 - kept) * by_lags), least), trust)
 
 
 def _model_share(by_lags: float, by_model: float) -> float:

@@ -48,7 +48,8 @@ class SampleStatistics:
         self.sample, self.targets, self.outline, self.options = log.sample(key), log.targets, log.outline, options
         self.model_rows = log.summaries[key].model_rows
         # The lag sums' baseline holds the covariates already, so adjusted rewards have no lag sums of their own.
-        self._plan, self._lags = log.plans.get((key[0], False)), log.summaries[key[0], False].lags
+        self._plan, logged = log.plans.get((key[0], False)), log.summaries[key[0], False]
+        self._lags, self.baseline_rows = logged.lags, logged.baseline_rows
         sums = partial(log.window_sums, key)
         self.windows: Curves = scan(self.sample, sums, self.targets, least_depth, explore=options.depth is None)
         self.choices: list[Choice | None] = [

@@ -29,6 +29,7 @@ from leadline.evaluation.latent.ensemble import Ensemble, Forecast
 from leadline.evaluation.latent.model import Structure
 from leadline.evaluation.latent.states import NoModel, Observed, observe
 from leadline.evaluation.results import Answer, Implied
+from leadline.evaluation.statistics.subsample import Subsample
 
 _BARELY_CHECKED = 2
 _RARE = 0.1
@@ -48,7 +49,8 @@ class Latent(Estimator):
         "Models with a few hidden states, which the windows can check only a few rows deep, also hold beyond."
     )
 
-    def __init__(self, statistics: SampleStatistics) -> None:
+    def __init__(self, statistics: SampleStatistics, rows: Subsample | None = None) -> None:
+        """Models are fitted to `rows`, or else to the sample's own subsample."""
         super().__init__(statistics)
         self.window, self.observed = Window(statistics), None
         self.policies: dict[int, Floats] = {}
@@ -58,7 +60,7 @@ class Latent(Estimator):
         if not statistics.moving(wanted):
             return
         try:
-            observed: Observed = observe(statistics.model_rows, statistics.outline, statistics.sample, targets)
+            observed: Observed = observe(rows or statistics.model_rows, statistics.outline, statistics.sample, targets)
         except NoModel as obstacle:
             self.obstacles.append(obstacle)
             return

@@ -47,6 +47,9 @@ class Curvature:
         later, weights = curve.effects.after_first(), counted_in(reach.needed)[1:]
         carry_over, self._noise = later.total(weights)
         self._carry_over = abs(carried + carry_over)
+        self._shallow = np.arange(len(curve.higher_orders.values)) <= _TELLING_DEPTH - 2
+        early = abs(later.total(curve.lags[1:] <= 1 + self._shallow.sum())[0]) * self._shallow.any()
+        self._early = min(early / self._carry_over, 1.0) if self._carry_over else 0.0  # Its share in shallow windows.
 
         _, needed = self._needed(curve.interactions, reach.band, 1.0)
         interaction, error = averaged(curve.interactions, needed)
@@ -75,7 +78,7 @@ class Curvature:
 
     def _allowance(self, prior: _Prior) -> float:
         mean, variance = prior.updated()
-        least = constants.UNSEEN_ORDERS * prior.scale
+        least = float(np.interp(self._early**2, (0, 1), constants.UNSEEN_ORDERS)) * prior.scale
         return math.hypot(max(math.sqrt(variance), least), max(abs(mean) - abs(self._measured), 0), self._still_to_come)
 
     def _needed(self, steps: Steps, near: int, further: float) -> tuple[Floats, Floats]:
@@ -91,8 +94,6 @@ class Curvature:
         distance = min(curve.distance, constants.FARTHEST)
         third = np.clip(carry_over / curve.spread / 4, *constants.THIRD_ORDER) * distance**2 if curve.spread else 0.0
         scale = carry_over * math.hypot(constants.SECOND_ORDER * min(curve.imbalance, distance), third)
-        # Pairs of actions carry over as the square of single ones, which gives the share of them in shallow windows.
-        shallow = np.arange(len(curve.higher_orders.values)) <= _TELLING_DEPTH - 2
-        early = abs(curve.effects.after_first().total(curve.lags[1:] <= 1 + shallow.sum())[0])
-        share = min(early / carry_over, 1.0) ** 2 / 2 if carry_over and shallow.any() else 0.0
-        return _Prior(scale, share, *curve.higher_orders.total(shallow))
+        # Terms with two or three actions carry over as that power of single ones, so few are in shallow windows.
+        share = self._early ** (3 - min(curve.imbalance, 1)) / 2
+        return _Prior(scale, share, *curve.higher_orders.total(self._shallow))

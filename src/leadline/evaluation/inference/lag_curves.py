@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from leadline.core.arrays import Bools, Floats, Ints, first_true
-from leadline.evaluation.constants import FEWEST_WINDOWS, SPREAD_SHARE
+from leadline.evaluation.constants import ABSORBED_DOUBT, FEWEST_WINDOWS, SPREAD_SHARE
 from leadline.evaluation.statistics.lag_sums import LagSums, Slots
 
 Members = tuple[int, ...]  # An answer is about one target's index, or about two, for the first minus the second.
@@ -94,7 +94,7 @@ class Memory:
         """Each band's sum, less what it would be if the rewards' memory ended before that band."""
         earlier, lost = (np.cumsum(own) - own for own in (self.sums.values, self.absorbed))
         long_run = np.maximum(1 + 2 * earlier, 0) / np.maximum(1 - 2 * lost, 0.25)
-        return self.sums.less(-self.absorbed * long_run)
+        return self.sums.less(-self.absorbed * long_run, ABSORBED_DOUBT * self.absorbed * np.abs(long_run - 1))
 
 
 class LagCurves:

@@ -14,12 +14,21 @@ import numpy as np
 
 from leadline.core.arrays import Floats
 from leadline.evaluation import constants
-from leadline.evaluation.inference.lag_curves import Memory, Steps
+from leadline.evaluation.inference.lag_curves import LagCurves, Steps
 from leadline.evaluation.inference.long_run import LongRun
-from leadline.evaluation.inference.reach import lasting
+from leadline.evaluation.inference.reach import band_at, count_seen, fewest_lags, lasting, memory_lasting
 from leadline.evaluation.latent.implied import ExpectedLags
 
 _ROUNDING = 0.05  # Differences under this share of the immediate effect's error never count, even where both are exact.
+
+
+def memory_misfit(curves: LagCurves, expected: Floats) -> float:
+    """The probability that the rewards' autocorrelation differs from the `expected` sums."""
+    memory, fewest = curves.memory, fewest_lags(curves.rewards)
+    largest = np.maximum(np.abs(expected), np.abs(memory.sums.values))
+    left = memory.sums.less(expected, np.hypot(constants.TOLERANCE * largest, constants.FAINT_MEMORY))
+    near = max(band_at(curves.lags, fewest), count_seen(memory_lasting(memory, curves.lags, fewest)))
+    return float(lasting(left, memory.df, constants.MEMORY_PENALTY, near).max(initial=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +36,15 @@ class ModelCheck:
     """`own` is the models' standard error, and `disagreement` the spread among them."""
 
     base: LongRun
-    memory: Memory
     expected: ExpectedLags
-    expected_memory: Floats
+    memory_misfit: float
     own: float
     disagreement: float
 
     @cached_property
     def misfits(self) -> dict[str, float]:
         """For each thing that the models must reproduce, the probability that they do not."""
-        curve, reach, expected, sums = self.base.curve, self.base.reach, self.expected, self.memory.sums
+        curve, reach, expected = self.base.curve, self.base.reach, self.expected
         near = max(reach.floor, reach.memory_band)
 
         def chance(steps: Steps, theirs: Floats, penalty: float, near: int) -> float:
@@ -44,12 +52,8 @@ class ModelCheck:
             tolerance = np.hypot(constants.TOLERANCE * theirs, _ROUNDING * curve.immediate_error)
             return float(lasting(steps.less(theirs, tolerance), curve.df, penalty, near).max(initial=0))
 
-        largest = np.maximum(np.abs(self.expected_memory), np.abs(sums.values))
-        left = sums.less(self.expected_memory, np.hypot(constants.TOLERANCE * largest, constants.FAINT_MEMORY))
         return {
-            "the rewards' autocorrelation": float(
-                lasting(left, self.memory.df, constants.MEMORY_PENALTY, near).max(initial=0)
-            ),
+            "the rewards' autocorrelation": self.memory_misfit,
             "the effects by lag": chance(
                 curve.effects.after_first(), expected.effects[1:], constants.MISFIT_PENALTY, near
             ),
@@ -75,11 +79,17 @@ class ModelCheck:
         return constants.AUTO_LASTING * abs(float(self.expected.gain - self.expected.effects[0]))
 
     @property
+    def _pull(self) -> float:
+        """The share of the gap that corrects the models. It grows with the doubt about them, beside the gap's noise."""
+        gap, noise = self._gap
+        doubt = self.disagreement**2 + self._lasting**2 + max(gap**2 - (constants.CLEAR_GAP * noise) ** 2, 0)
+        return max(doubt / (doubt + (constants.PULL_NOISE * noise) ** 2) if doubt else 0.0, constants.LEAST_PULL)
+
+    @property
     def value(self) -> float:
-        """The measured immediate answer and the models' carry-over, drawn towards the lags the more they disagree."""
-        (gap, noise), doubt = self._gap, self.disagreement**2 + self._lasting**2
-        pull = max(doubt / (doubt + (constants.PULL_NOISE * noise) ** 2) if doubt else 0.0, constants.LEAST_PULL)
-        return float(self.base.curve.effects.values[0] + self.expected.gain - self.expected.effects[0] + pull * gap)
+        """The measured immediate answer and the models' carry-over, drawn towards the lags."""
+        carry_over = self.expected.gain - self.expected.effects[0]
+        return float(self.base.curve.effects.values[0] + carry_over + self._pull * self._gap[0])
 
     def error(self, scale: float = 1.0, fitted: float = 1.0) -> float:
         """On a log `scale` times as large, of which `fitted` times as many rows are fitted."""

@@ -37,7 +37,7 @@ class Reach:
     @property
     def effect_band(self) -> int:
         """The last band in which the effect is seen, or 0."""
-        return _count_seen(self.effects)
+        return count_seen(self.effects)
 
     @property
     def carries_over(self) -> float:
@@ -47,7 +47,7 @@ class Reach:
     @property
     def band(self) -> int:
         """The last band that counts for more than not."""
-        return _count_seen(self.needed) - 1
+        return count_seen(self.needed) - 1
 
     @property
     def is_outlasted(self) -> bool:
@@ -108,7 +108,7 @@ def memory_lasting(memory: Memory, lags: Ints, fewest: float) -> Floats:
 
 
 def reach_of(curve: LagCurve, memory: Memory, fewest: float) -> Reach:
-    floor, remembered = band_at(curve.lags, fewest), _count_seen(memory_lasting(memory, curve.lags, fewest))
+    floor, remembered = band_at(curve.lags, fewest), count_seen(memory_lasting(memory, curve.lags, fewest))
     effects = lasting(curve.effects.after_first(), curve.df, constants.EFFECT_PENALTY, max(floor, remembered))
     certain = np.arange(len(curve.lags)) <= max(floor, remembered + 1 if remembered else 0)
     needed = np.maximum(np.append(1, one_further(effects)), certain)
@@ -123,5 +123,5 @@ def averaged(steps: Steps, needed: Floats) -> tuple[float, float]:
     return value, math.sqrt(max(ends @ (np.square(errors) + np.square(sums - value)), 0))
 
 
-def _count_seen(chances: Floats) -> int:
+def count_seen(chances: Floats) -> int:
     return int(np.count_nonzero(counted_in(chances) >= 0.5))

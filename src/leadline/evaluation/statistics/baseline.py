@@ -102,7 +102,7 @@ def baseline_for(panel: Panel, exogenous: Sequence[str], longest_lag: int, *, st
     frequencies = find_frequencies(panel, left)
     if len(frequencies):
         left = left - rhythms_of(panel, left, frequencies)
-    share = 1 - (_spreads(panel, left)[0] - _in_trends(panel, left)) / before if before else 0.0
+    share = 1 - (_spreads(panel, left)[0] - np.square(long_trends(panel, left)).sum()) / before if before else 0.0
     return Baseline(centre + float(np.nanmean(left)), declared, calendar, time_effects, frequencies, share)
 
 
@@ -119,13 +119,12 @@ def _spreads(panel: Panel, values: Floats) -> Floats:
     return np.array([np.square(deviations).sum(), np.square(sums).sum()])
 
 
-def _in_trends(panel: Panel, values: Floats) -> float:
-    """The sum of squares of straight lines through the segments that are too long for them to be chance."""
-    present, long = ~np.isnan(values), panel.lengths >= _TREND_ROWS
-    places = np.where(present, panel.positions, np.nan)
+def long_trends(panel: Panel, values: Floats) -> Floats:
+    """Straight lines through the segments that are too long for them to be chance. They are 0 where values are NaN."""
+    places = np.where(np.isnan(values), np.nan, panel.positions)
     places -= panel.levels(places)
-    products, squares = (panel.totals(places * other)[1][long] for other in (values, places))
-    return float((products**2 / np.maximum(squares, 1)).sum())
+    products, squares = (panel.totals(places * other)[1] for other in (values, places))
+    return np.nan_to_num(places * panel.by_row(products / np.maximum(squares, 1) * (panel.lengths >= _TREND_ROWS)))
 
 
 def _calendar_columns(panel: Panel) -> list[Column]:

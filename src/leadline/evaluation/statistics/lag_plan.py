@@ -13,7 +13,7 @@ from leadline.core import limits
 from leadline.core.arrays import Floats, Ints
 from leadline.core.merging import Mergeable
 from leadline.evaluation.statistics.additive import Column, Regression, columns_for, regression, terms_for
-from leadline.evaluation.statistics.baseline import Baseline, baseline_for
+from leadline.evaluation.statistics.baseline import Baseline, baseline_for, long_trends
 from leadline.evaluation.statistics.lag_sums import (
     NONE,
     LagSums,
@@ -26,7 +26,7 @@ from leadline.evaluation.statistics.lag_sums import (
 from leadline.evaluation.statistics.panel import SEGMENT_ROWS, Panel, panel_from, panel_of
 from leadline.evaluation.statistics.rows import Rows
 from leadline.evaluation.statistics.sample import Sample
-from leadline.evaluation.statistics.subsample import ratio_column
+from leadline.evaluation.statistics.subsample import Subsample, as_model_rows, ratio_column
 from leadline.evaluation.statistics.value_function import ValueFunction, value_function_for
 from leadline.logs.contents import Contents, Roles
 from leadline.logs.law import FullLaw
@@ -102,6 +102,15 @@ class LagPlan:
             for position, one in enumerate(self.watched)
         }
         return LagStatistics(sums(Series(residuals, effects, scores), self.prediction), differences, watched)
+
+    def without_baseline(self, rows: Subsample, sample: Sample, log: Outline, *, levels: bool) -> Subsample:
+        """The plan's own subsample for a model, with the baseline and long trends taken out, and the units' `levels`."""
+        panel = panel_from(frame := rows.in_order(), log)
+        rewards = self.baseline.residuals(panel)[0]
+        rewards -= long_trends(panel, rewards)
+        if levels:
+            rewards -= panel.levels(rewards, panel.prior_rows(rewards))
+        return as_model_rows(frame, rewards + self.mean, sample.block_length)
 
     def _clocks(self, panel: Panel, rows: Rows) -> Floats:
         """Each segment's first position and step, from −1 to 1: through its unit, and through the log's time."""

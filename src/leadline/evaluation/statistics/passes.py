@@ -146,7 +146,7 @@ class LogStatistics:
             return
         for key, later in self._run(_Part.later_pass, orders, self._adjustment).summaries.items():
             fresh = {name: value for name, value in vars(later).items() if value is not None}
-            self.summaries[key] = replace(self.summaries.get(key, later), **fresh, baseline_rows=None)
+            self.summaries[key] = replace(self.summaries.get(key, later), **fresh)
 
 
 def _on_part(request: Request, rows: int, work: Callable[..., Any], given: tuple[Any, ...], log: Contents) -> Any:

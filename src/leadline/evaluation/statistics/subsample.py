@@ -118,6 +118,14 @@ def subsample_of(
     return Subsample((pl.DataFrame(frame),), most)
 
 
+def as_model_rows(frame: pl.DataFrame, rewards: Floats, block_length: int | None) -> Subsample:
+    """A subsample of long pieces, with other rewards, cut into the pieces and clusters that models take."""
+    places = frame["place"].to_numpy()
+    priority = _mixed(frame["priority"].to_numpy() + (places // _MODEL_PIECE).astype(np.uint64))
+    clusters = places // block_length if block_length else 0 * places
+    return Subsample((frame.with_columns(priority=priority, cluster=clusters, reward=rewards),), MODEL_ROWS)
+
+
 def _mixed(values: NDArray[Any]) -> NDArray[Any]:
     """The finalizer of Steele, Lea and Flood's SplitMix64."""
     values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)

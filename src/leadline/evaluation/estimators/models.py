@@ -1,0 +1,52 @@
+"""Which models `auto` and `learn` fit, and to which rewards.
+
+Hidden states take memory in the rewards to learn from, and bins of a continuous state would blur them. A fit would also
+mistake a trend, a rhythm or the units' own levels for hidden states. So where the first two are large, the rewards are
+fitted without their baseline and levels; and so they are where a fit to the logged rewards gets their memory wrong.
+"""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from leadline.evaluation import constants
+from leadline.evaluation.estimators.base import SampleStatistics
+from leadline.evaluation.inference.model_check import memory_misfit
+from leadline.evaluation.inference.reach import counted_in, fewest_lags, in_question, memory_lasting
+from leadline.evaluation.latent.ensemble import Ensemble
+from leadline.evaluation.latent.model import Structure
+from leadline.evaluation.latent.states import NoModel, Observed, observe
+from leadline.evaluation.statistics.subsample import Subsample
+
+
+class Models(NamedTuple):
+    """An ensemble, the rows that it was fitted to, and whether it was allowed `hidden` states.
+
+    `memory_misfit` is the probability that it does not reproduce the rewards' autocorrelation.
+    """
+
+    ensemble: Ensemble
+    rows: Subsample | None
+    hidden: bool
+    memory_misfit: float
+
+
+def models_for(statistics: SampleStatistics, observed: Observed) -> Models:
+    """`observed` holds the sample's own subsample."""
+    sample, lags, run = statistics.sample, statistics.lags, statistics.sample.layout.typical_run
+    has_lags = len(lags.lags) > 1
+    remembers = has_lags and bool(in_question(memory_lasting(lags.memory, lags.lags, fewest_lags(lags.rewards))[0]))
+    hidden = remembers and not observed.binned
+
+    def fitted(observed: Observed, rows: Subsample | None, *, hidden: bool) -> Models:
+        ensemble = Ensemble(observed, sample, None if hidden else [Structure(1)])
+        misfit = memory_misfit(lags, ensemble.expected_memory(lags.memory, lags.lags, run)) if has_lags else 1.0
+        return Models(ensemble, rows, hidden, misfit)
+
+    timed, levels = statistics.plan.baseline.timed_share >= constants.TIMED_SHARE, run >= constants.LEVEL_ROWS
+    logged = fitted(observed, statistics.model_rows, hidden=hidden and not timed)
+    refuted = counted_in(logged.memory_misfit) > 0.5 and levels and sample.block_length is None
+    if hidden and (timed or refuted) and statistics.baseline_rows:
+        rows = statistics.plan.without_baseline(statistics.baseline_rows, sample, statistics.outline, levels=levels)
+        with suppress(NoModel):  # A smaller subsample of other rows may be too little.
+            return fitted(observe(rows, statistics.outline, sample, statistics.targets), rows, hidden=True)
+    return logged

@@ -1,0 +1,77 @@
+"""An answer at three horizons (at once, through its reach, and in the long run), and its table by lag."""
+
+import math
+from collections.abc import Sequence
+
+from leadline.core.words import counted
+from leadline.evaluation.inference.intervals import Basis, Interval
+from leadline.evaluation.results import Contrast, Estimate, Evaluation, LagRow
+from leadline.report.text import decimals_for, number, paragraph, safe, sections, table
+
+_MOST_LEADING = 6
+
+
+def name_of(answer: Estimate | Contrast) -> str:
+    return answer.name if isinstance(answer, Estimate) else f"{answer.a} minus {answer.b}"
+
+
+def leading(result: Evaluation) -> list[Estimate | Contrast]:
+    """The answers that get three lines: the contrasts, or the targets if there are none or too many."""
+    answers: Sequence[Estimate | Contrast] = result.contrasts
+    if not 0 < len(answers) <= _MOST_LEADING:
+        answers = result.targets
+    return [answer for answer in answers if answer.by_lag and answer._rests_on]
+
+
+def value_cells(value: float | None, low: float, high: float) -> list[str]:
+    """A value and its interval, with no more digits than the interval warrants."""
+    decimals = decimals_for((high - low) / 2)
+    ends = f"{number(low, decimals)} to {number(high, decimals)}" if math.isfinite(high - low) else "none"
+    return ["cannot be estimated" if value is None else number(value, decimals), ends]
+
+
+def lag_interval(answer: Estimate | Contrast, row: LagRow) -> Interval:
+    return Basis(row.value, row.se, answer._basis.freedom).interval(answer.level)
+
+
+def horizon_cells(answer: Estimate | Contrast) -> list[list[str]]:
+    """The three lines, under a header."""
+    assert answer.immediate
+    reached = next(row for row in answer.by_lag if row.lags == answer.reach)
+    return [
+        ["", "value", f"{100 * answer.level:g}% interval", "rests on"],
+        ["immediate", *value_cells(answer.immediate.value, *answer.immediate.interval), "randomization alone"],
+        [
+            f"through {counted(reached.lags, 'row')}",
+            *value_cells(reached.value, *lag_interval(answer, reached)),
+            "randomization, to first order",
+        ],
+        [
+            "long run",
+            *value_cells(answer.value, *answer.interval()),
+            f"NOT KNOWN: {answer._unknown}" if answer._unknown else answer._rests_on,
+        ],
+    ]
+
+
+def horizons_text(answer: Estimate | Contrast) -> str:
+    return safe(name_of(answer)) + "\n" + table(horizon_cells(answer), "lrrl")
+
+
+def by_lag_cells(answer: Estimate | Contrast) -> list[list[str]]:
+    """The table by lag, under a header. A star marks the reach."""
+    rows = [["lags", "value", f"{100 * answer.level:g}% interval"]]
+    for row in answer.by_lag:
+        rows.append(
+            [f"{'* ' * (row.lags == answer.reach)}{row.lags:,}", *value_cells(row.value, *lag_interval(answer, row))]
+        )
+    return rows
+
+
+def by_lag_text(answers: Sequence[Estimate | Contrast]) -> str:
+    tables = (safe(f"{name_of(answer)} by lag") + "\n" + table(by_lag_cells(answer), "rrr") for answer in answers)
+    legend = (
+        "Each line adds up an action's effect on its own row and on so many later rows, to first order. More lags mean "
+        "less bias and more noise. * marks the reach. --json and --report also have the window estimates by depth."
+    )
+    return sections(*tables, paragraph(legend))
