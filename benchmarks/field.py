@@ -105,9 +105,8 @@ def judge(known: dict[str, Figures], new: dict[str, Figures]) -> None:
         "RMSE on discount-seen": (known["discount-seen"].rmse, 0.002),
     }
     for name, (figure, target) in (at_least | at_most).items():
-        print(
-            f"{name}: {figure:.4g}, target {target}: {verdict(figure <= target if name in at_most else figure >= target)}"
-        )
+        holds = figure <= target if name in at_most else figure >= target
+        print(f"{name}: {figure:.4g}, target {target}: {verdict(holds)}")
 
 
 def main() -> None:

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -126,6 +127,7 @@ def test_the_demo_shows_the_wrong_sign(cli):
     out = " ".join(cli("demo").out.split())
     assert "HELP HURT HURT WRONG SIGN right sign" in out
     assert "it assumes that the models hold" in out
+    assert re.search(r"immediate 0\.2\d+ .* through \d+ rows -0\..* long run -0\.1", out)
 
 
 def test_the_demo_holds_on_other_seeds():

@@ -7,12 +7,17 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import at_least, codes, finding, run, trial
+from scipy import signal
 
 import leadline as ll
+from leadline.evaluation.inference.model_check import ModelCheck
 from leadline.evaluation.latent import ensemble
 from leadline.evaluation.latent.coding import coded
 from leadline.evaluation.latent.model import Likelihood, Structure
+from leadline.evaluation.latent.states import observe
 from leadline.evaluation.statistics import subsample
+from leadline.evaluation.statistics.lag_sums import doubling_lags
+from leadline.evaluation.statistics.passes import WHOLE, LogStatistics, Request
 
 FATIGUE = ll.simulate("fatigue", steps=8000, rng=0)
 BOTH = ["always:1", "always:0"]
@@ -75,14 +80,45 @@ def test_markov_is_right_without_hidden_state_and_says_when_there_is_some():
     assert {"hidden-state", "model-misfit"} <= codes(auto(FATIGUE, method="markov"), "severe")
 
 
-def test_auto_falls_back_when_the_windows_refute_the_model(monkeypatch):
+def test_auto_sets_aside_a_model_that_misses_the_lags(monkeypatch):
     monkeypatch.setattr(ensemble, "_structures", lambda states, units: [Structure(1)])
     log, value = ll.simulate("fatigue", steps=30_000, rng=0), ll.truth("fatigue").value
     alone, checked = auto(log, method="latent"), auto(log)
     assert (alone.value - value > 0.2, "model-misfit" in codes(alone, "severe")) == (True, True)
-    assert (value in checked.interval(), checked.depth > 3, codes(checked, "severe")) == (True, True, set())
-    monkeypatch.setattr(verdicts, "_MISFIT", 8.2)
-    assert auto(log).value == alone.value  # Without the check, nothing would have caught it.
+    assert (value in checked.interval(), checked.targets[0].method) == (True, "lagged")
+    assert codes(checked) == codes(checked, "note") == {"model-misfit"}
+    monkeypatch.setattr(ModelCheck, "misfit", 0.0)
+    assert auto(log).targets[0].method == "latent"  # Without the check, nothing would have caught it.
+
+
+def test_a_model_that_misses_only_the_rewards_memory_is_set_aside(monkeypatch):
+    monkeypatch.setattr(ensemble, "_structures", lambda states, units: [Structure(1)])
+    columns = trial(1, 8000)
+    columns["reward"] += signal.lfilter([0.2], [1, -0.9], np.random.default_rng(1).normal(size=8000))
+    assert "autocorrelation" in finding(auto(columns), "model-misfit").message
+
+
+@pytest.mark.parametrize(("rhythm", "levels"), [(1, 1), (0, 1)])
+def test_hidden_states_are_found_beneath_a_rhythm_and_the_units_levels(rhythm, levels):
+    frame, own = ll.simulate("fatigue", steps=300, units=30, rng=0), np.random.default_rng(0).normal(size=30)
+    baseline = rhythm * np.sin(frame["time"].to_numpy() * np.pi / 12) + levels * own[frame["unit"]]
+    pair = auto(frame.with_columns(pl.col("reward") + baseline), BOTH).contrasts[0]
+    assert (pair.method, -0.127 in pair.interval(), pair.interval().width < 0.3) == ("latent", True, True)
+
+
+def test_what_a_model_expects_of_the_lags_is_the_slope_of_its_value():
+    log = ll.read_log(FATIGUE, behavior="treat:0.5")
+    statistics = LogStatistics(log, Request({"always": "always:1"}, frozenset(["model subsample"])))
+    observed = observe(statistics.summaries[WHOLE].model_rows, statistics.outline, statistics.sample(WHOLE))
+    models = ensemble.Ensemble(observed, statistics.sample(WHOLE), [Structure(3)])
+    behavior, target = observed.behavior_policy, np.eye(2)[[1, 1]]
+    expected = models.expected_lags(target, doubling_lags(256))
+    up, down = (models.value(behavior + step * (target - behavior)) for step in (0.001, -0.001))
+    assert expected.effects.sum() == pytest.approx((up - down) / 0.002, abs=1e-3)
+    assert expected.slope == pytest.approx(expected.effects.sum(), abs=1e-4)
+    by_depth = models.forecast(target, 5).means - models.forecast(behavior, 5).means
+    parts = expected.effects[:4], expected.interactions[:3], expected.higher_orders[:3]
+    assert sum(map(np.sum, parts)) == pytest.approx(by_depth[4], abs=1e-4)
 
 
 def test_the_fitted_model_is_a_model():
@@ -104,13 +140,13 @@ def test_shift_scale_repeat_and_the_behavior_policy():
 
 
 @pytest.mark.parametrize(("target", "behavior"), [("rule:other", "treat:0.5"), ("always:1", "treat:p")])
-def test_a_policy_that_looks_outside_the_state_gets_windows(target, behavior):
+def test_a_policy_that_looks_outside_the_state_gets_no_model(target, behavior):
     columns, rng = trial(), np.random.default_rng(1)
     columns["other"] = rng.random(3000) < 0.5
     columns["p"] = np.where(columns["other"] & (behavior == "treat:p"), 0.7, 0.5)
     columns["action"] = rng.random(3000) < columns["p"]
     result = auto(columns, target, behavior)
-    assert (result.targets[0].method, result.model) == ("window", None)
+    assert (result.targets[0].method, result.model) == ("lagged", None)
     assert "--state" in finding(result, "no-model").remedy
     log = ll.read_log(columns, behavior=behavior, state=["state", "other"])
     assert ll.evaluate(log, target, method="latent").targets[0].method == "latent"

@@ -60,3 +60,21 @@ def test_labels_stay_text_in_the_table_and_still_match(cli, tmp_path):
 def test_logs_that_nothing_can_be_learned_from(columns, message):
     with pytest.raises(ll.InputError, match=message):
         learn(columns)
+
+
+def test_it_is_not_fooled_by_a_rhythm_and_lists_what_it_turned_down(cli, tmp_path):
+    columns = trial(60, 200)
+    stock = np.roll(columns["action"] * (columns["state"] == 1), 2)
+    columns["reward"] += 3 * np.sin(columns["time"] / 4) + columns["unit"] % 7 - 3 * stock
+    learned = learn(columns)
+    assert learned.policy["action"].to_list() == ["1", "0", "1"]
+    reasons = {one.policy: one.reason for one in learned.rejected}
+    assert (
+        "loses in the long run" in reasons["always 0"] or "within its error" in reasons["always 0"],
+        "always 1" in reasons,
+    ) == (True, True)
+    assert next(one.gain for one in learned.rejected if one.policy == "always 1") == pytest.approx(0, abs=0.15)
+    pl.DataFrame(columns).write_csv(tmp_path / "log.csv")
+    flags = tmp_path / "log.csv", "--behavior", "treat:0.5", "--out", tmp_path / "policy.csv"
+    assert "Turned down" in cli("learn", *flags).out
+    assert [one["reason"] for one in cli("learn", *flags, "--json").json["rejected"]] == list(reasons.values())

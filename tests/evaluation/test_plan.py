@@ -76,25 +76,23 @@ def test_at_the_pilots_size_the_forecast_is_its_own_interval(options):
         assert one.error == pytest.approx(one.pilot_error, rel=0.08)
 
 
-def test_the_forecast_keeps_the_part_of_a_models_error_that_rows_do_not_remove():
-    plan = ll.plan(simulated("fatigue", 10_000), "always:1", rows=60_000)
+def test_the_forecast_of_a_model_stops_gaining_where_the_fit_takes_a_subsample():
+    pilot = simulated("fatigue", 10_000)
+    plan, vast = (ll.plan(pilot, "always:1", rows=rows) for rows in (60_000, 10**7))
     actual = half_width(ll.evaluate(simulated("fatigue", 60_000, seed=1), "always:1"))
     assert plan.error == pytest.approx(actual, rel=0.25)
-    assert plan.targets[0].pilot_error / math.sqrt(6) < 0.7 * actual
-    assert plan.regime == "slow"
+    assert (plan.targets[0].method, plan.regime, vast.error > plan.error / 2) == ("latent", "slow", True)
 
 
-def test_the_forecast_lets_windows_go_deeper():
-    def blind(steps, seed):
-        frame = ll.simulate("fatigue", steps=steps, rng=seed).drop("state")
-        frame = frame.with_columns(coin=np.random.default_rng(seed).random(steps))
-        return ll.read_log(frame, behavior="treat:0.5"), "rule:coin < 0.99"
+def test_the_forecast_lets_the_lags_go_further():
+    def drawn(units, seed):
+        return ll.read_log(trial(units, 400, seed=seed), behavior="treat:0.5")
 
-    plan = ll.plan(*blind(10_000, 0), rows=200_000)
-    actual = np.median([half_width(ll.evaluate(*blind(200_000, seed))) for seed in (1, 2, 3)])
-    assert plan.targets[0].method == "window"
-    assert plan.error_range[0] < actual < plan.error_range[1]
-    assert plan.targets[0].pilot_error / math.sqrt(20) < actual / 2
+    plan = ll.plan(drawn(25, 0), BOTH, rows=300_000)
+    actual = np.median([ll.evaluate(drawn(750, seed), BOTH).contrasts[0].interval().width / 2 for seed in (1, 2, 3)])
+    assert plan.contrasts[0].method == "lagged"
+    assert plan.contrasts[0].error == pytest.approx(actual, rel=0.25)
+    assert plan.contrasts[0].pilot_error / math.sqrt(30) < 0.85 * actual
 
 
 def test_the_size_for_an_error_gives_that_error():

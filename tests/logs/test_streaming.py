@@ -13,6 +13,7 @@ from helpers import same_numbers
 
 import leadline as ll
 from leadline.core import limits
+from leadline.evaluation.statistics import passes as statistics_passes
 from leadline.evaluation.statistics import subsample
 from leadline.logs import stream
 from leadline.logs.log import stream_of
@@ -102,6 +103,39 @@ def test_a_few_long_units_get_their_blocks_and_their_drift(tmp_path, form):
     result = agree(both(frame, tmp_path, form), method="window")
     assert "Blocks of" in result.targets[0].assumes
     assert "reward-drift" in {finding.code for finding in result.findings}
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Counts the passes over a log's rows."""
+    made, fold = [], stream.Stream.fold
+    monkeypatch.setattr(stream.Stream, "fold", lambda *given: made.append(1) or fold(*given))
+    return made
+
+
+@pytest.mark.parametrize(
+    ("shape", "form", "options"),
+    [
+        ((60, 100), "by day", {"method": "lagged", "by": "site"}),
+        ((60, 100), "shuffled text", {"lags": 5}),
+        ((30, 150), "sorted", {"adjust": "age"}),
+        ((4, 1500), "sorted", {"targets": ["treat:0.55", "behavior"]}),
+    ],
+)
+def test_the_lag_sums_take_two_passes_and_agree(tmp_path, passes, shape, form, options):
+    frame, noise = trial(*shape), np.random.default_rng(2).normal
+    frame = frame.with_columns(rain=noise(size=len(frame)), mood=noise(size=len(frame)))
+    rhythms = (pl.col("time") / 2).sin() + (pl.col("time") + pl.col("unit")).cos()
+    frame = frame.with_columns(pl.col("reward") + rhythms + pl.col("rain") + pl.col("mood"))
+    result = agree(both(frame, tmp_path, form, exogenous="rain", control="mood"), **options)
+    assert (len(passes), "'rain'" in result.targets[0].assumes) == (2, True)
+
+
+def test_a_baseline_and_a_value_function_from_a_subsample_agree(tmp_path, monkeypatch, passes):
+    monkeypatch.setattr(statistics_passes, "BASELINE_ROWS", 2000)
+    frame = trial().with_columns(pl.col("reward") + (pl.col("time") / 2).sin(), level=pl.col("state") + pl.col("age"))
+    result = agree(both(frame, tmp_path, "by day", state=["state", "level"]), method="lagged")
+    assert (len(passes), "other units" in result.targets[0].assumes) == (2, True)
 
 
 def test_one_trajectory(tmp_path):

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -68,3 +69,10 @@ def test_heartsteps_by_default_shows_no_effect(heartsteps):
     low, high = answer["contrasts"][0]["interval"]
     assert low < 0 < high
     assert high - low >= 0.2
+
+
+def test_heartsteps_has_three_lines_and_a_sharp_immediate_effect(heartsteps):
+    flags = "--available", "avail", "--reward", "log_steps"
+    low, high = heartsteps(*flags, "--json").json["contrasts"][0]["immediate"]["interval"]
+    assert (low < 0 < high, high - low) == (True, pytest.approx(0.2, abs=0.02))
+    assert re.search(r"immediate .*\n  through \d+ rows .*\n  long run .*NOT KNOWN", heartsteps(*flags).out)

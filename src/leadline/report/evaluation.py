@@ -140,6 +140,8 @@ def _verdicts(result: Evaluation) -> list[str]:
             least, most = contrast.immediate.interval
             if (least > 0 and low <= 0) or (most < 0 and high >= 0):
                 lines[-1] += f" That is in the long run: at once it earns {'more' if least > 0 else 'less'}."
+    if any(answer._unknown for answer in (*result.targets, *result.contrasts)):
+        lines.append("The findings say what would settle it. Shorter horizons are known, as the figures by lag show.")
     if any(not depths[pair.a] == depths[pair.b] == pair.depth for pair in result.contrasts if pair.depth is not None):
         lines.append("A difference takes both policies at one depth, so it need not equal that of the two values.")
     elif any(_is_apart(pair, result[pair.a], result[pair.b]) for pair in result.contrasts):
@@ -148,10 +150,7 @@ def _verdicts(result: Evaluation) -> list[str]:
 
 
 def _cannot_tell(answer: Estimate | Contrast) -> str:
-    return (
-        f"The long run of {name_of(answer)} cannot be known from this log: {answer._unknown}. The findings say what "
-        "would settle it."
-    )
+    return f"The long run of {name_of(answer)} cannot be known from this log: {answer._unknown}."
 
 
 def _is_apart(pair: Contrast, a: Estimate, b: Estimate) -> bool:

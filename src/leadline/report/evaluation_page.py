@@ -34,7 +34,7 @@ def evaluation_summary(result: Evaluation) -> str:
 
 def save_evaluation(result: Evaluation, path: Path, command: str | None = None) -> None:
     """Write the whole page. Without a `command`, it shows the Python call."""
-    from leadline.report.charts import svg
+    from leadline.report.charts import INK, svg
     from leadline.report.evaluation_charts import depth_chart, drift_chart, lag_chart
 
     profile, targets = result._profile, result.targets
@@ -49,7 +49,13 @@ def save_evaluation(result: Evaluation, path: Path, command: str | None = None) 
         "evaluation.html",
         **_summary(result),
         lag_charts=[
-            (svg(lag_chart(answer, _color(index)), f"lag{index}"), horizons.by_lag_cells(answer))
+            (
+                svg(
+                    lag_chart(answer, _color(targets.index(answer)) if isinstance(answer, Estimate) else INK),
+                    f"lag{index}",
+                ),
+                horizons.by_lag_cells(answer),
+            )
             for index, answer in enumerate(horizons.leading(result))
         ],
         fewest=FEWEST_WINDOWS,

@@ -100,7 +100,9 @@ def check_effect_changes(curves: LagCurves, answers: Mapping[str, Members], samp
         for clock, span in enumerate(filter(None, spans)):
             start, end, error = curves.trend(members, clock)
             if 0 < error < math.inf and abs(end - start) > _MATERIAL_CHANGE * abs(start + end) / 2:
-                found.append((Basis(end - start, error, curves.df).p_value, name, len(members), span, start, end))
+                # Where all units span the log the two clocks are one, and rounding must not choose between them.
+                chance = Basis(end - start, error, curves.df).p_value * (1 + clock / 100)
+                found.append((chance, name, len(members), span, start, end))
     if not found or min(found)[0] * 2 * len(answers) > FALSE_ALARM:
         return []
     _, name, members_count, span, start, end = min(found)
@@ -113,7 +115,7 @@ def check_effect_changes(curves: LagCurves, answers: Mapping[str, Members], samp
 
 
 def check_watched(plan: LagPlan, sums: LagStatistics, targets: Sequence[Members]) -> list[Finding]:
-    """Whether the actions move a column that was taken off the rewards. What they move there is lost from the answer."""
+    """Whether actions move a column that was taken off the rewards. What they move there is lost from the answer."""
     found = [
         Finding(
             "responds-to-action",
@@ -185,7 +187,7 @@ def _more_lags(sample: Sample, lags: int) -> str:
 
 
 def _shorter_horizon(plain: LongRun, sample: Sample) -> str:
-    """The sum as far as the action's own effect is seen, for a reader who knows the slow part to be none of its doing."""
+    """The lags that the action's own effect needs, for a reader who knows that the slow part is not its doing."""
     curve = plain.curve
     band = max(band_at(curve.lags, fewest_lags(sample.spread.count)), plain.reach.effect_band + 1)
     if band >= plain.reach.band:

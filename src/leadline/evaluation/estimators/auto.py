@@ -21,7 +21,7 @@ from leadline.evaluation.diagnostics.lags import check_settled
 from leadline.evaluation.estimators.base import Estimator, Forecaster, SampleStatistics
 from leadline.evaluation.estimators.lagged import Lagged
 from leadline.evaluation.estimators.latent import Latent
-from leadline.evaluation.estimators.models import Models, models_for
+from leadline.evaluation.estimators.models import Models, models_for, rows_without_baseline
 from leadline.evaluation.inference.depth_forecast import Expected
 from leadline.evaluation.inference.lag_curves import Members
 from leadline.evaluation.inference.model_check import ModelCheck
@@ -47,12 +47,11 @@ class Auto(Estimator):
     def __init__(self, statistics: SampleStatistics, models: Models | None = None) -> None:
         """`models` may have been fitted already, to the same rows."""
         super().__init__(statistics)
-        self.lagged = Lagged(statistics)
-        self.latent = Latent(statistics, models.rows if models else None)
-        if self.latent.observed and not models:
-            models = models_for(statistics, self.latent.observed)
-            self.latent = self.latent if models.rows is statistics.model_rows else Latent(statistics, models.rows)
-        if models:
+        self.lagged, self.latent = Lagged(statistics), Latent(statistics)
+        if self.latent.observed:
+            models = models or models_for(statistics, self.latent.observed)
+            if models.without_baseline:
+                self.latent = Latent(statistics, rows_without_baseline(statistics))
             self.latent.ensemble = models.ensemble
         self._models, self._plain = models, not (models and models.hidden)
         self.check = cache(self._check)
@@ -73,10 +72,11 @@ class Auto(Estimator):
                 assumes=f"{_BY_MODEL} under the target too. {self.lagged.also_assumes()}",
                 _rests_on="a hidden-state model that passed its checks",
             )
-            findings += self.latent.check_depth(*members) if len(members) == 1 else []
         elif misfit := self.misfit(members):
             message = f"The fitted models are set aside: they do not reproduce {misfit}."
             findings.append(Finding("model-misfit", "note", message, "Lagged effects answer instead."))
+        if len(members) == 1 and self.check(members):
+            findings += self.latent.check_depth(*members)
         return answer, findings
 
     def misfit(self, members: Members) -> str | None:
@@ -157,10 +157,11 @@ class Auto(Estimator):
             moved = trust * (modelled - value)
             return _Blend(value + moved, math.hypot(error, constants.PLAIN_WIDENING * moved), trust)
         share = _model_share(error, check.error()) if self.latent.is_subsample else 1.0
-        trust, kept = (share * (1 - float(ramp(check.misfit))) for ramp in (counted_in, in_question))
+        ramps = constants.COUNTED, constants.MISFIT_IN_QUESTION
+        trust, kept = (share * float(np.interp(check.misfit, ramp, (1.0, 0.0))) for ramp in ramps)
         blended = value + trust * (modelled - value)
         by_model, by_lags = check.error() ** 2 + (modelled - blended) ** 2, error**2 + (value - blended) ** 2
-        # Where memory outlasts the lags, nothing checks the models' slowest states, so they may not narrow the interval.
+        # Where memory outlasts the lags, nothing checks the models' slowest states, so they narrow no interval.
         least = error if runs[1].reach.is_outlasted else 0.0
         return _Blend(blended, max(math.sqrt(kept * by_model + (1 - kept) * by_lags), least), trust)
 

@@ -1,9 +1,10 @@
 """Lagged effects on temporal differences, for an observed state that is continuous or has many values.
 
 The value function, which `statistics/value_function.py` describes, moves the carry-over that passes through the state
-into lag 0. The later lags then test whether the state was all of it, and are summed as far as they show that it was not.
+into lag 0. The later lags then test whether the state was all of it, and are summed as far as they show otherwise.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 from leadline.evaluation import constants
@@ -28,7 +29,7 @@ class DoublyRobust:
         """The long run by the value function if that is much more precise, and else the `plain` one."""
         if self._curves is None:
             return plain
-        curve = self._curves.curve(members)
+        curve = replace(self._curves.curve(members), spread=plain.curve.spread)
         reach = reach_of(curve, self._curves.memory, self.fewest_lags(plain.lags, self._curves.rewards))
         own = LongRun(curve, reach, float(curve.effects.values[0] - plain.curve.effects.values[0]))
         return own if own.whole[1] < constants.STATE_GAIN * plain.whole[1] else plain

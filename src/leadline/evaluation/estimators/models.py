@@ -19,13 +19,13 @@ from leadline.evaluation.statistics.subsample import Subsample
 
 
 class Models(NamedTuple):
-    """An ensemble, the rows that it was fitted to, and whether it was allowed `hidden` states.
+    """An ensemble, whether it was fitted to the rewards `without_baseline`, and whether it may have `hidden` states.
 
     `memory_misfit` is the probability that it does not reproduce the rewards' autocorrelation.
     """
 
     ensemble: Ensemble
-    rows: Subsample | None
+    without_baseline: bool
     hidden: bool
     memory_misfit: float
 
@@ -34,19 +34,26 @@ def models_for(statistics: SampleStatistics, observed: Observed) -> Models:
     """`observed` holds the sample's own subsample."""
     sample, lags, run = statistics.sample, statistics.lags, statistics.sample.layout.typical_run
     has_lags = len(lags.lags) > 1
-    remembers = has_lags and bool(in_question(memory_lasting(lags.memory, lags.lags, fewest_lags(lags.rewards))[0]))
+    remembers = has_lags and bool(in_question(memory_lasting(lags.memory, lags.lags, fewest_lags(lags.rewards), 0)[0]))
     hidden = remembers and not observed.binned
 
-    def fitted(observed: Observed, rows: Subsample | None, *, hidden: bool) -> Models:
+    def fitted(observed: Observed, *, without_baseline: bool, hidden: bool) -> Models:
         ensemble = Ensemble(observed, sample, None if hidden else [Structure(1)])
         misfit = memory_misfit(lags, ensemble.expected_memory(lags.memory, lags.lags, run)) if has_lags else 1.0
-        return Models(ensemble, rows, hidden, misfit)
+        return Models(ensemble, without_baseline, hidden, misfit)
 
-    timed, levels = statistics.plan.baseline.timed_share >= constants.TIMED_SHARE, run >= constants.LEVEL_ROWS
-    logged = fitted(observed, statistics.model_rows, hidden=hidden and not timed)
-    refuted = counted_in(logged.memory_misfit) > 0.5 and levels and sample.block_length is None
-    if hidden and (timed or refuted) and statistics.baseline_rows:
-        rows = statistics.plan.without_baseline(statistics.baseline_rows, sample, statistics.outline, levels=levels)
+    timed = statistics.plan.baseline.timed_share >= constants.TIMED_SHARE
+    logged = fitted(observed, without_baseline=False, hidden=hidden and not timed)
+    by_levels = counted_in(logged.memory_misfit) > 0.5 and run >= constants.LEVEL_ROWS and not sample.block_length
+    if hidden and (timed or by_levels):
         with suppress(NoModel):  # A smaller subsample of other rows may be too little.
-            return fitted(observe(rows, statistics.outline, sample, statistics.targets), rows, hidden=True)
+            cleaned = observe(rows_without_baseline(statistics), statistics.outline, sample, statistics.targets)
+            return fitted(cleaned, without_baseline=True, hidden=True)
     return logged
+
+
+def rows_without_baseline(statistics: SampleStatistics) -> Subsample:
+    rows, sample = statistics.baseline_rows, statistics.sample
+    assert rows
+    levels = sample.layout.typical_run >= constants.LEVEL_ROWS
+    return statistics.plan.without_baseline(rows, sample, statistics.outline, levels=levels)

@@ -38,7 +38,7 @@ class _Prior(NamedTuple):
 class Curvature:
     """`value` is what to add to the first order, and `error` its error, with the allowance.
 
-    It is `unsettled` if the deepest window that can be measured still moves. `carried` is carry-over that is not in the
+    It is `unsettled` if the two deepest windows that can be measured still move. `carried` is carry-over that is not in the
     curve's own later bands.
     """
 
@@ -60,7 +60,7 @@ class Curvature:
 
         seen, needed = self._needed(curve.higher_orders, 1, constants.NEXT_DEPTH)
         self._measured, error = averaged(curve.higher_orders, needed)
-        moving = float(counted_in(seen)[-1:].sum())
+        moving = float(counted_in(seen)[-2:].max(initial=0))
         last = moving * float(np.abs(curve.higher_orders.values[-2:]).max(initial=0))
         clear = math.sqrt(max(interaction**2 - 4 * variance, 0))
         self._still_to_come = math.hypot(last, constants.PAST_INTERACTION * clear)

@@ -1,7 +1,7 @@
 """How a window's interval would change if the pilot were larger, or smaller.
 
-Scaling the pilot's width by 1/√rows promises too much: windows go deeper as the log grows, and each step costs effective
-size. So the choice of depth is made again, for the planned size.
+Scaling the pilot's width by 1/√rows promises too much: windows go deeper as the log grows, and each step costs
+effective size. So the choice of depth is made again, for the planned size.
 """
 
 import math
@@ -88,7 +88,7 @@ class WindowForecast:
         level: float,
         constants: Constants | None,
     ) -> None:
-        """`moving` has the members that differ from the behavior policy, and `depth` is that of the pilot's interval."""
+        """`moving` has the members that differ from behavior, and `depth` is that of the pilot's interval."""
         self._sample, self._curve, self._level, self._constants = sample, curve, level, constants
         self._rules = [_Depths(sample, *member) for member in moving]
         self._known = max(depth, min((rule.choice.deepest for rule in self._rules), default=0))

@@ -1,7 +1,7 @@
 """Intervals around an estimate.
 
-All kinds are estimate ± cv·error, where cv is the quantile of |t + bias/error|. The bias-aware kind takes the bias to be
-the bound that the declared constants give, and the others take it to be 0.
+All kinds are estimate ± cv·error, where cv is the quantile of |t + bias/error|. The bias-aware kind takes the bias to
+be the bound that the declared constants give, and the others take it to be 0.
 """
 
 import math

@@ -163,7 +163,7 @@ class LagCurves:
         return Memory(sums, absorbed, variance, self.df)
 
     def trend(self, members: Members, clock: int) -> tuple[float, float, float]:
-        """For a line through the immediate effect along a clock: its value at −1 and at 1, and the error of the change."""
+        """A line through the immediate effect along a clock: its value at −1 and at 1, and the change's error."""
         slots, own, signs = self._slots, list(members), _SIGNS[: len(members)]
         effect, moment, count, position, square = np.zeros((5, len(self._sums.totals)))
         effect[slots.effects[own, 0]], moment[slots.position_effects[own, clock]] = signs, signs
@@ -173,7 +173,7 @@ class LagCurves:
         if (leverage := centred @ self._sums.totals) <= 1e-6 * self.rewards:
             return mean, mean, math.inf
         product = moment - middle * effect - mean * (position - middle * count)
-        slope = product @ self._sums.totals / leverage
+        slope = float(product @ self._sums.totals / leverage)
         error = self._steps(np.zeros(1), (product - slope * centred)[None] / leverage, slots.pairs[:1]).errors[0]
         return mean - slope * (1 + middle), mean + slope * (1 - middle), 2 * error
 

@@ -59,6 +59,7 @@ class LongRun:
         floor = max(fewest / math.sqrt(2), min(fewest, constants.FEWEST_LAGS))
         far = min(max(needed, floor), longest)
         variances = np.maximum.accumulate([self.curve.through(band)[1] ** 2 for band in range(len(lags))])
-        growth = np.interp(far, lags, variances) * max((far + 1) / (lags[-1] + 1), 1) / variances[self.reach.band]
+        further = np.interp(far, lags, variances) * max((far + 1) / (lags[-1] + 1), 1)
+        growth = further / now if (now := variances[self.reach.band]) else 1.0
         noise = max(self.whole[1] ** 2 - self.curvature.allowance() ** 2, self.first_order[1] ** 2)
         return math.sqrt(noise * growth / scale + self.curvature.allowance(scale) ** 2)

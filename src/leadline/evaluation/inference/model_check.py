@@ -1,7 +1,7 @@
 """Whether fitted models reproduce what randomization shows, and what they then add to it.
 
-A model must reproduce the answer's lag curve, the measured higher orders, and the rewards' autocorrelation at every lag.
-Each is judged like an effect, by `reach.lasting`, on the differences between the log and the model.
+A model must reproduce the answer's lag curve, the measured higher orders, and the rewards' autocorrelation at every
+lag. Each is judged like an effect, by `reach.lasting`, on the differences between the log and the model.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """Choosing the number of lags from the data.
 
 A sum over K lags has a variance that grows with K, and misses what comes later. The rule goes to twice the last lag at
-which the action's effect, or the rewards' own autocorrelation, is seen; and never under a floor that grows with the log.
-The autocorrelation matters most. A slow hidden state shows there long before the action's effect on it does.
+which the action's effect, or the rewards' own autocorrelation, is seen; and never under a floor that grows with the
+log. The autocorrelation matters most. A slow hidden state shows there long before the action's effect on it does.
 
 A test would make the answer jump when its statistic crosses the threshold, and its interval would ignore that the test
 may be wrong. So each band gets a weight from the probability that the effect lasts that long, and the error includes
@@ -26,13 +26,15 @@ class Reach:
     """`needed` is the probability for each band that the sum must go as far.
 
     `effects` is the probability, for each band after the first, that the action's effect lasts as long. `memory_band`
-    is the last band in which the rewards' autocorrelation is seen, or 0, and `floor` the last that is always needed.
+    is the last band in which the rewards' autocorrelation is seen, or 0, and `floor` the last that is always needed. The
+    autocorrelation `persists` if it has hardly faded where it is last seen.
     """
 
     needed: Floats
     effects: Floats
     memory_band: int
     floor: int
+    persists: bool
 
     @property
     def effect_band(self) -> int:
@@ -51,8 +53,8 @@ class Reach:
 
     @property
     def is_outlasted(self) -> bool:
-        """Whether something is still seen in the last band that the log has."""
-        return max(self.effect_band, self.memory_band) == len(self.needed) - 1 > 0
+        """Whether something goes on into the last band that the log has."""
+        return max(self.effect_band, self.memory_band + self.persists) >= len(self.needed) - 1 > 0
 
 
 def fewest_lags(rewards: float) -> float:
@@ -101,9 +103,9 @@ def in_question(chances: Floats | float) -> Floats:
     return np.asarray(np.interp(chances, constants.IN_QUESTION, (0.0, 1.0)))
 
 
-def memory_lasting(memory: Memory, lags: Ints, fewest: float) -> Floats:
-    """For each band after the first, the probability that the rewards' autocorrelation lasts as long."""
-    excess = memory.excess.less(0, constants.FAINT_MEMORY)
+def memory_lasting(memory: Memory, lags: Ints, fewest: float, faint: float = constants.FAINT_MEMORY) -> Floats:
+    """For each band after the first, the probability that autocorrelation, more than `faint`, lasts as long."""
+    excess = memory.excess.less(0, faint)
     return lasting(excess, memory.df, constants.MEMORY_PENALTY, band_at(lags, fewest))
 
 
@@ -112,7 +114,9 @@ def reach_of(curve: LagCurve, memory: Memory, fewest: float) -> Reach:
     effects = lasting(curve.effects.after_first(), curve.df, constants.EFFECT_PENALTY, max(floor, remembered))
     certain = np.arange(len(curve.lags)) <= max(floor, remembered + 1 if remembered else 0)
     needed = np.maximum(np.append(1, one_further(effects)), certain)
-    return Reach(needed, effects, remembered, floor)
+    by_lag = np.abs(memory.excess.values) / np.diff(curve.lags)
+    persists = remembered > 2 and by_lag[remembered - 1] > constants.UNFADED * by_lag[0]
+    return Reach(needed, effects, remembered, floor, bool(persists))
 
 
 def averaged(steps: Steps, needed: Floats) -> tuple[float, float]:

@@ -1,8 +1,8 @@
 """What a fitted model expects of the lag sums, so that the log can check it.
 
 Let the behavior policy's chain on (x, h) have transitions P, mean rewards r and the log's distribution d, and let the
-target's differ from them by ΔP and Δr. The effect at lag 0 is d·Δr. At lag l ≥ 1 it is d ΔP P^(l−1) r, and the same with
-Δr in place of r is the interaction with the immediate effect.
+target's differ from them by ΔP and Δr. The effect at lag 0 is d·Δr. At lag l ≥ 1 it is d ΔP P^(l−1) r, and the same
+with Δr in place of r is the interaction with the immediate effect.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from leadline.core.arrays import Floats, Ints
+from leadline.core.arrays import Bools, Floats, Ints
 from leadline.core.errors import InputError
 from leadline.evaluation.statistics.panel import Panel
 from leadline.tables.labels import count_codes, labels
@@ -55,7 +55,7 @@ class Column:
         else:
             position = {label: at for at, label in enumerate(self.labels)}
             known = np.array([position.get(label, np.nan) for label in coded.names])
-        return np.append(known, np.nan)[coded.codes]
+        return np.asarray(np.append(known, np.nan)[coded.codes], np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,7 @@ class Terms:
     def folds_of(self, panel: Panel) -> Ints:
         return panel.folds(self.folds, self.block)
 
-    def training_rows(self, panel: Panel, usable: np.ndarray) -> list[Ints]:
+    def training_rows(self, panel: Panel, usable: Bools) -> list[Ints]:
         """For each fold, the usable rows that its function is fitted to."""
         folds = self.folds_of(panel)
         return [np.flatnonzero(usable & ((folds != fold) | (self.folds == 1))) for fold in range(self.folds)]

@@ -77,8 +77,8 @@ class Baseline:
         if not self.is_timed:
             return residuals, None
         timed = np.zeros(len(residuals))
-        for part in filter(None, (self.calendar, self.time_effects)):
-            timed += part.predict(panel)
+        for part in (self.calendar, self.time_effects):
+            timed += part.predict(panel) if part else 0
         residuals -= timed
         if len(self.frequencies):
             residuals -= rhythms_of(panel, residuals, self.frequencies)
@@ -113,7 +113,7 @@ def _kept(panel: Panel, part: Any, values: Floats) -> tuple[Any, Floats]:
 
 
 def _spreads(panel: Panel, values: Floats) -> Floats:
-    """The sums of squares about the segments' levels: of single rows, and of sums of rows, where slow parts stand out."""
+    """The squares about the segments' levels: of single rows, and of sums of rows, where slow parts stand out."""
     deviations = np.nan_to_num(values - panel.levels(values, panel.prior_rows(values)))
     sums = np.add.reduceat(deviations, np.flatnonzero(panel.positions % _SUMMED == 0))
     return np.array([np.square(deviations).sum(), np.square(sums).sum()])
@@ -124,7 +124,8 @@ def long_trends(panel: Panel, values: Floats) -> Floats:
     places = np.where(np.isnan(values), np.nan, panel.positions)
     places -= panel.levels(places)
     products, squares = (panel.totals(places * other)[1] for other in (values, places))
-    return np.nan_to_num(places * panel.by_row(products / np.maximum(squares, 1) * (panel.lengths >= _TREND_ROWS)))
+    slopes: Floats = panel.by_row(products / np.maximum(squares, 1) * (panel.lengths >= _TREND_ROWS))
+    return np.nan_to_num(slopes * places)
 
 
 def _calendar_columns(panel: Panel) -> list[Column]:

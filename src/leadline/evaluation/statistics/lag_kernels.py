@@ -306,7 +306,7 @@ def accumulate(
             size = min(TILE, after, clusters[cluster + 1] - first)
             tile, trend = (first, at, size, first - runs[run], after), (present, variance, degree, rows)
             _predictors(totals, scores, start, rows, at, size, gap, prior_rows, predictors)
-            _predict(predictors, coefficients, np.int64(0), size, scratch[0])
+            _predict(predictors, coefficients, 0, size, scratch[0])
             _immediate(ratios, values, tile, clocks[segment], scratch, own, periods[cluster], moments)
             own[3, 0] += variance * (totals[1, PAD + at + size] - totals[1, PAD + at])
             _interactions(ratios, pushed, totals, tile, lags, scratch, own)

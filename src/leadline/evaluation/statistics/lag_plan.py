@@ -104,7 +104,7 @@ class LagPlan:
         return LagStatistics(sums(Series(residuals, effects, scores), self.prediction), differences, watched)
 
     def without_baseline(self, rows: Subsample, sample: Sample, log: Outline, *, levels: bool) -> Subsample:
-        """The plan's own subsample for a model, with the baseline and long trends taken out, and the units' `levels`."""
+        """The plan's subsample for a model, less the baseline and long trends, and less the units' `levels`."""
         panel = panel_from(frame := rows.in_order(), log)
         rewards = self.baseline.residuals(panel)[0]
         rewards -= long_trends(panel, rewards)
@@ -167,7 +167,7 @@ def lag_plan_for(
 
     def watch(name: str, role: str, column: Column | None, own_lags: Ints) -> Watched:
         values = _watched_values(panel, column, timed)
-        centre = float(np.nansum(values) / max(np.count_nonzero(~np.isnan(values)), 1))
+        centre = 0.0 if np.isnan(values).all() else float(np.nanmean(values))
         return Watched(name, role, column, centre, prediction_for(panel, Series(values - centre), own_lags))
 
     watched = [watch(one.name, "exogenous", one, lags) for one in columns_for(panel, roles.exogenous)]

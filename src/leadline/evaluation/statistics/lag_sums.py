@@ -91,7 +91,7 @@ class Slots:
 class LagSums(Mergeable):
     """`totals` is the sum of the clusters' vectors, and `products` that of their outer products.
 
-    `moments[a, b]` is Σ u_a · u_b over the rewards, and the last entry is the sum of their squared errors of prediction.
+    `moments[a, b]` is Σ u_a · u_b over the rewards, and the last entry sums their squared errors of prediction.
     """
 
     totals: Floats
@@ -110,7 +110,7 @@ class LagSums(Mergeable):
 
 
 def doubling_lags(longest: int, *more: int) -> Ints:
-    """0, 1, 2, 4 and so on up to `longest`, which ends the grid. A last band under half its usual width is joined on."""
+    """0, 1, 2, 4 and so on, ending with `longest`. A narrow last band is joined to the one before."""
     doubled = [1 << power for power in range(longest.bit_length()) if 3 << power <= 2 * longest or power < 2]
     return frozen(np.unique(np.array([0, *doubled, longest, *more], np.int64)))
 
@@ -166,9 +166,9 @@ def lag_sums(
         first, last = np.searchsorted(clusters, [segments[0], segments[-1] - 1], side="right") - 1
         bands, windows, periods = (np.zeros((last + 1 - first, *shape)) for shape in shapes)
         moments, own = np.zeros((len(ratios) + 1,) * 2), frozen(clocks[span[0] : span[1]])
-        settings = lags, _gap(lags), prediction.prior_rows, prediction.coefficients
+        settings = _gap(lags), prediction.prior_rows, prediction.coefficients
         edges = segments, panel.runs[np.searchsorted(panel.runs, segments[0]) :], clusters[first:]
-        accumulate(ratios, *arrays, *edges, own, *settings, bands, windows, periods, moments)
+        accumulate(ratios, *arrays, *edges, own, lags, *settings, bands, windows, periods, moments)
         opened = clusters[first : last + 1] >= segments[0]
         if corrections is not None:
             bands[:, 5::2, 0] += corrections[first : last + 1] * opened[:, None]

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leadline.core.arrays import Floats, Ints, frozen
+from leadline.core.arrays import Bools, Floats, Ints, frozen
 from leadline.evaluation.statistics.rows import Rows
 from leadline.evaluation.statistics.subsample import own_columns, priorities
 from leadline.logs.contents import Contents
@@ -55,10 +55,11 @@ class Panel:
     @property
     def positions(self) -> Ints:
         """Each row's place in its segment."""
-        return np.arange(len(self.rewards)) - self.by_row(self.segments[:-1])
+        starts: Ints = self.by_row(self.segments[:-1])
+        return np.arange(len(starts)) - starts
 
     @cached_property
-    def continues(self) -> NDArray[np.bool_]:
+    def continues(self) -> Bools:
         """Whether the next row is in the same run."""
         flags = np.ones(len(self.rewards), dtype=bool)
         flags[self.runs[1:] - 1] = False

@@ -46,7 +46,12 @@ def find_frequencies(panel: Panel, values: Floats) -> Floats:
     for _ in range(_ROUNDS):
         grid = np.bincount(cells.astype(np.int64), left[used], size * np.count_nonzero(alike)).reshape(-1, size)
         before = len(frequencies)
-        for peak in _peaks(grid, size * step / (typical + step), floor) * 2 * np.pi / (size * step):
+        for peak in (
+            _peaks(grid.astype(np.float64, copy=False), size * step / (typical + step), floor)
+            * 2
+            * np.pi
+            / (size * step)
+        ):
             if len(frequencies) < _MOST_RHYTHMS and (np.abs(frequencies - peak) >= 2 * resolution).all():
                 frequencies = np.append(frequencies, peak)
         if len(frequencies) == before:
@@ -86,7 +91,7 @@ def _peaks(grid: Floats, cycle: float, floor: float) -> Floats:
     peaks = np.flatnonzero((power > needed) & (power >= around[:-2]) & (power > around[2:]))
     peaks = peaks[peaks >= FEWEST_CYCLES * cycle]
     peaks = peaks[power[peaks] * _SIDELOBE >= power[peaks].max(initial=0)]
-    return peaks[np.argsort(-power[peaks], kind="stable")].astype(np.float64)
+    return np.asarray(peaks[np.argsort(-power[peaks], kind="stable")], np.float64)
 
 
 def _fitted(panel: Panel, values: Floats, frequencies: Floats, blocks: int) -> tuple[Floats, Floats, Floats]:

@@ -43,19 +43,19 @@ class Subsample:
         if sum(map(len, both.frames)) <= 2 * self.most:
             return both
         frame, last = both._joined()
-        return Subsample((frame.filter(pl.col("priority") <= last),), self.most)
+        return Subsample((frame.filter(pl.col("priority").le(last)),), self.most)
 
     def in_order(self) -> pl.DataFrame:
         """The pieces that fit, by unit and time."""
         frame, last = self._joined()
-        return (frame if last is None else frame.filter(pl.col("priority") < last)).sort("unit", "place")
+        return (frame if last is None else frame.filter(pl.col("priority").lt(last))).sort("unit", "place")
 
-    def _joined(self) -> tuple[pl.DataFrame, np.uint64 | None]:
+    def _joined(self) -> tuple[pl.DataFrame, pl.Expr | None]:
         """All the rows, and the priority of the first piece that does not fit."""
         frame = pl.concat(self.frames, how="vertical_relaxed")
         if len(frame) <= self.most:
             return frame, None
-        return frame, np.partition(frame["priority"].to_numpy(), self.most)[self.most]
+        return frame, pl.lit(int(np.partition(frame["priority"].to_numpy(), self.most)[self.most]), pl.UInt64)
 
 
 def ratio_column(target: str) -> str:

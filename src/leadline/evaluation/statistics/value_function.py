@@ -4,10 +4,10 @@ For any function V, the temporal difference δ_t = Y_t + V(X_{t+1}) − V(X_t) h
 every policy. If V is the behavior policy's relative value and X is the whole state, an action moves its own δ and no
 later one, so lag 0 holds the whole effect. That is the Differences-in-Q estimator of Farias, Li, Peng and Zheng (2022).
 
-V is additive in the state's columns, and is fitted by least-squares temporal differences (Bradtke and Barto, 1996): with
-terms φ, its coefficients solve A v = Σ φ_t Y_t, where A = Σ φ_t (φ_t − γ φ_{t+1})ᵀ. The estimate depends on v through
-g = Σ u_t (φ_{t+1} − φ_t), so adding the mean of w(X_t) δ_t, with w = φᵀ A⁻ᵀ g, removes V's error to first order. This w
-is the change in the state's distribution that the target brings, and the sum is doubly robust.
+V is additive in the state's columns, and is fitted by least-squares temporal differences (Bradtke and Barto, 1996).
+With terms φ, its coefficients solve A v = Σ φ_t Y_t, where A = Σ φ_t (φ_t − γ φ_{t+1})ᵀ. The estimate depends on v
+through g = Σ u_t (φ_{t+1} − φ_t), so adding the mean of w(X_t) δ_t, with w = φᵀ A⁻ᵀ g, removes V's error to first
+order. This w is the change in the state's distribution that the target brings, and the sum is doubly robust.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leadline.core.arrays import Floats
+from leadline.core.arrays import Bools, Floats
 from leadline.evaluation.statistics.additive import FOLDS, Terms, columns_for, terms_for
 from leadline.evaluation.statistics.panel import Panel
 
@@ -61,11 +61,12 @@ def value_function_for(
     pushes = _of_others(
         [(after - here).T @ (ratios[:, rows].T - 1) for (here, after), rows in zip(pairs, members, strict=True)]
     )
-    shifts = np.linalg.solve(systems.swapaxes(1, 2), pushes).transpose(2, 0, 1)
+    shifts = np.linalg.solve(systems.swapaxes(1, 2), pushes).transpose(2, 0, 1).astype(np.float64)
 
     def fitted(paid: Floats, prior_rows: float) -> ValueFunction:
         earned = _of_others([here.T @ paid[rows] for (here, _), rows in zip(pairs, members, strict=True)])
-        return ValueFunction(terms, np.linalg.solve(systems, earned[..., None])[..., 0], shifts, prior_rows)
+        values = np.linalg.solve(systems, earned[..., None])[..., 0].astype(np.float64)
+        return ValueFunction(terms, values, shifts, prior_rows)
 
     # The differences show the units' own levels apart from those that a slow state gives them.
     differences = fitted(rewards, 0).differences(panel, rewards, states)
@@ -73,7 +74,7 @@ def value_function_for(
     return fitted(rewards - panel.levels(differences, prior_rows), prior_rows)
 
 
-def _has_next(panel: Panel, terms: Terms) -> np.ndarray:
+def _has_next(panel: Panel, terms: Terms) -> Bools:
     return panel.continues & (np.diff(terms.folds_of(panel), append=0) == 0)  # type: ignore[no-any-return]
 
 
