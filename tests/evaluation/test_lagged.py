@@ -141,6 +141,13 @@ def test_auto_allows_for_the_curvature_that_lagged_warns_of(reward, truth):
     assert (truth in first_order.interval(), "still-moving" in codes(first_order)) == (False, True)
 
 
+def test_a_large_log_takes_an_exact_window_in_place_of_the_allowance():
+    columns = log_of(lambda a, t, rng: 2 * (stock(a, 0.75) + 0.5) ** 2 + noise(rng, a) / 10, 1500, 400)
+    result = evaluate(columns, "taken:action")
+    assert (2 in result.interval(), result.targets[0].by_lag[-1].value < 1.7) == (True, True)
+    assert result.targets[0].se < 0.18
+
+
 def test_a_target_that_cycles_is_not_known():
     def recent(action, *_):
         return signal.lfilter([0, 1, 1], [1.0], action) > 0

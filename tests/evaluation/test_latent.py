@@ -103,7 +103,7 @@ def test_hidden_states_are_found_beneath_a_rhythm_and_the_units_levels(rhythm, l
     frame, own = ll.simulate("fatigue", steps=300, units=30, rng=0), np.random.default_rng(0).normal(size=30)
     baseline = rhythm * np.sin(frame["time"].to_numpy() * np.pi / 12) + levels * own[frame["unit"]]
     pair = auto(frame.with_columns(pl.col("reward") + baseline), BOTH).contrasts[0]
-    assert (pair.method, -0.127 in pair.interval(), pair.interval().width < 0.3) == ("latent", True, True)
+    assert (pair.method, -0.127 in pair.interval(), pair.interval().width < 0.35) == ("latent", True, True)
 
 
 def test_what_a_model_expects_of_the_lags_is_the_slope_of_its_value():

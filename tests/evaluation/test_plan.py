@@ -89,7 +89,7 @@ def test_the_forecast_lets_the_lags_go_further():
         return ll.read_log(trial(units, 400, seed=seed), behavior="treat:0.5")
 
     plan = ll.plan(drawn(25, 0), BOTH, rows=300_000)
-    actual = np.median([ll.evaluate(drawn(750, seed), BOTH).contrasts[0].interval().width / 2 for seed in (1, 2, 3)])
+    actual = np.median([ll.evaluate(drawn(750, seed), BOTH).contrasts[0].interval().width / 2 for seed in range(1, 8)])
     assert plan.contrasts[0].method == "lagged"
     assert plan.contrasts[0].error == pytest.approx(actual, rel=0.25)
     assert plan.contrasts[0].pilot_error / math.sqrt(30) < 0.85 * actual

@@ -41,6 +41,7 @@ INTERACTION = 0.5  # Under habituation, the interaction with the immediate effec
 PAST_INTERACTION = 0.35  # A clear interaction comes with deeper terms. In `fatigue` they undo nearly all of it.
 SECOND_ORDER = 0.2  # A reward that is quadratic in a stock of past treatment has 0.5; queues and inventories far less.
 THIRD_ORDER = (0.015, 0.2)  # It rises between these with the carry-over's size beside the rewards' spread.
+TAIL_ORDERS = 0.7  # Lags past an exact window interact with all that it holds, so their share is larger.
 FARTHEST = 2.0  # Ratios that spread more than this move a state no further, since it has bounds.
 UNSEEN_ORDERS = (
     0.8,

@@ -117,10 +117,12 @@ def weigh(log: Contents, policy: Policy, name: str) -> tuple[Floats, Weighing]:
 
 
 def _ratios(log: Contents, law: Law) -> Floats:
+    from leadline.core.lookup import looked_up
+
     behavior = log.behavior
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # Zeros remain only where nothing was chosen.
         if isinstance(law, FullLaw) and isinstance(behavior, FullLaw) and law.is_constant and behavior.is_constant:
-            return np.append(law.matrix[0] / behavior.matrix[0], 1.0)[log.actions]
+            return looked_up(np.append(law.matrix[0] / behavior.matrix[0], 1.0), log.actions)
         ratios = law.taken(log.actions) / behavior.taken(log.actions)
     if log.setting.available is not None:
         np.copyto(ratios, 1.0, where=~log.setting.available)

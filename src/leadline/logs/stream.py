@@ -25,7 +25,7 @@ from leadline.tables.shelf import Shelf
 from leadline.tables.spill import Bucket, NotDealt, Spill
 from leadline.tables.table import Table
 
-PART_ROWS = 2_000_000
+PART_ROWS = 1_000_000
 _Sum = TypeVar("_Sum")
 
 
@@ -90,8 +90,9 @@ class Stream:
 
     @cached_property
     def _spill(self) -> Spill:
+        """Buckets are larger than stretches, since the reads that it takes to fill them grow as their number squared."""
         hashes = partial(_hashes, str(self.roles.unit))
-        return Spill(self.shelf, hashes, PART_ROWS, self._scratch.folder, self._workers)
+        return Spill(self.shelf, hashes, 2 * PART_ROWS, self._scratch.folder, self._workers)
 
 
 def _worked(

@@ -1,8 +1,8 @@
 """Method `auto`: what randomization alone shows, sharpened by a model as far as the model reproduces it.
 
-The base is the sum of lagged effects with its curvature, by a value function where that pays. Hidden-state models are
-fitted if the rewards' own memory gives them something to learn from. Their answer then replaces the base by degrees,
-as the probability that they misfit falls, so the answer moves smoothly with the target and with the log.
+The base is the sum of lagged effects with its curvature, by a value function or a deep exact window where that pays.
+Hidden-state models are fitted if the rewards' own memory gives them something to learn from. Their answer then replaces
+the base by degrees, as the probability that they misfit falls, so the answer moves smoothly with the target.
 
 Without such memory, the model has no hidden state. It cannot see a faint one, so it moves the value only part of the
 way, and never narrows the interval.
@@ -29,7 +29,7 @@ from leadline.evaluation.inference.reach import counted_in, fewest_lags, in_ques
 from leadline.evaluation.results import Answer
 from leadline.evaluation.statistics import subsample
 
-_BY_LAGS = "Actions interact no more than the log shows a few rows deep, or than a share of their carry-over."
+_BY_LAGS = "Actions interact no more than exact windows show, or than a share of their carry-over."
 _BY_MODEL = "Models with a few hidden states, which reproduce the effects by lag and the rewards' autocorrelation, hold"
 
 
@@ -61,8 +61,8 @@ class Auto(Estimator):
         if not runs or not statistics.moving(members):
             return self.lagged.answer(members)
         name, (value, error, trust) = statistics.name(members), self._blend(members)
-        by_model = trust >= 0.5 and not self._plain
-        limits = self.lagged.limits(members) + ([] if by_model else check_settled(name, runs[1]))
+        by_model, by_window = trust >= 0.5 and not self._plain, self._base(members).trust >= 0.5
+        limits = self.lagged.limits(members) + ([] if by_model or by_window else check_settled(name, runs[1]))
         answer, findings = self.lagged.answer_from(members, value, error, _BY_LAGS, limits)
         if by_model:
             answer = replace(
@@ -113,7 +113,7 @@ class Auto(Estimator):
             # The fewest lags grow with the log, and the check's own noise with them.
             further = fewest_lags(rows * scale) / fewest_lags(rows)
             error = check.error(scale / further, min(rows * scale, most) / min(rows, most))
-            share = _model_share(base.error, error) if rows * scale > most else 1.0
+            share = _share_kept(base.error, error) if rows * scale > most else 1.0
             error = math.sqrt(share * error**2 + (1 - share) * base.error**2)
             return base._replace(error=error, method="latent" if share >= 0.5 else "lagged")
 
@@ -138,7 +138,21 @@ class Auto(Estimator):
             self._models.memory_misfit,
             ensemble.error(forecast),
             ensemble.disagreement(forecast),
+            latent.is_subsample,
         )
+
+    def _base(self, members: Members) -> _Blend:
+        """What randomization alone shows. Here `trust` is the share of an exact window, which takes a steady log."""
+        statistics, runs = self.statistics, self.lagged.long_runs(members)
+        assert runs
+        value, error = runs[1].whole
+        if runs[0].reach.is_outlasted or statistics.plan.baseline.timed_share >= constants.TIMED_SHARE:
+            return _Blend(value, error, 0.0)
+        deepest = min(choice.deepest for index in members if (choice := statistics.choices[index]))
+        exact, own = runs[0].with_window(statistics.by_depth(members), deepest)
+        if not (share := 1 - _share_kept(own, error)):
+            return _Blend(value, error, 0.0)
+        return _Blend(value + share * (exact - value), math.sqrt(share * own**2 + (1 - share) * error**2), share)
 
     def _modelled(self, target: int) -> float:
         """A target's value by the models. A contrast's is the difference of two, so that the three agree."""
@@ -148,7 +162,7 @@ class Auto(Estimator):
     def _blend(self, members: Members) -> _Blend:
         runs, check = self.lagged.long_runs(members), self.check(members)
         assert runs
-        value, error = runs[1].whole
+        value, error, _ = self._base(members)
         if check is None:
             return _Blend(value, error, 0.0)
         modelled = self._modelled(members[0]) - sum(map(self._modelled, members[1:]))
@@ -156,7 +170,8 @@ class Auto(Estimator):
             trust = constants.PLAIN_TRUST * (1 - float(in_question(check.misfit)))
             moved = trust * (modelled - value)
             return _Blend(value + moved, math.hypot(error, constants.PLAIN_WIDENING * moved), trust)
-        share = _model_share(error, check.error()) if self.latent.is_subsample else 1.0
+        # A model of a subsample stops gaining from rows, so on a large log the base overtakes it.
+        share = _share_kept(error, check.error()) if self.latent.is_subsample else 1.0
         ramps = constants.COUNTED, constants.MISFIT_IN_QUESTION
         trust, kept = (share * float(np.interp(check.misfit, ramp, (1.0, 0.0))) for ramp in ramps)
         blended = value + trust * (modelled - value)
@@ -166,9 +181,9 @@ class Auto(Estimator):
         return _Blend(blended, max(math.sqrt(kept * by_model + (1 - kept) * by_lags), least), trust)
 
 
-def _model_share(by_lags: float, by_model: float) -> float:
-    """A model of a subsample stops gaining from rows, so it gives way as the lags' error falls below its own."""
-    return float(np.interp(by_lags, (by_model / 2, by_model), (0.0, 1.0)))
+def _share_kept(rival: float, error: float) -> float:
+    """An answer with this error gives way to a rival as the rival's error falls below it, and wholly at half of it."""
+    return float(np.interp(rival, (error / 2, error), (0.0, 1.0))) if error else 1.0
 
 
 ESTIMATOR = Auto

@@ -38,7 +38,7 @@ def models_for(statistics: SampleStatistics, observed: Observed) -> Models:
     hidden = remembers and not observed.binned
 
     def fitted(observed: Observed, *, without_baseline: bool, hidden: bool) -> Models:
-        ensemble = Ensemble(observed, sample, None if hidden else [Structure(1)])
+        ensemble = Ensemble(observed, sample, None if hidden else [Structure(1)], quick=True)
         misfit = memory_misfit(lags, ensemble.expected_memory(lags.memory, lags.lags, run)) if has_lags else 1.0
         return Models(ensemble, without_baseline, hidden, misfit)
 

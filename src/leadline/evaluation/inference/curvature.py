@@ -38,8 +38,8 @@ class _Prior(NamedTuple):
 class Curvature:
     """`value` is what to add to the first order, and `error` its error, with the allowance.
 
-    It is `unsettled` if the two deepest windows that can be measured still move. `carried` is carry-over that is not in the
-    curve's own later bands.
+    It is `unsettled` if the two deepest windows that can be measured still move. `carried` is carry-over that is not in
+    the curve's own later bands.
     """
 
     def __init__(self, curve: LagCurve, reach: Reach, carried: float) -> None:

@@ -11,7 +11,11 @@ import numpy as np
 from leadline.evaluation import constants
 from leadline.evaluation.inference.curvature import Curvature
 from leadline.evaluation.inference.lag_curves import LagCurve
-from leadline.evaluation.inference.reach import Reach, averaged
+from leadline.evaluation.inference.reach import Reach, averaged, counted_in
+from leadline.evaluation.inference.window_curves import Curve
+from leadline.evaluation.statistics.lag_sums import WINDOW_DEPTH
+
+_RECENT = 4  # Windows that zigzag over so many depths follow a cycle, and may stop anywhere in it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,21 @@ class LongRun:
                 beyond, constants.TAIL * reach.effects[reach.band - 2] * abs(last + effects.values[reach.band - 1])
             )
         return value + self.curvature.value, math.hypot(error, self.curvature.error, beyond)
+
+    def with_window(self, windows: Curve, deepest: int) -> tuple[float, float]:
+        """The best exact window up to `deepest`, plus the first order of the lags past it; and its error.
+
+        On a large log that leaves less to the allowance than `whole` does. Only depths that end a band are tried.
+        """
+        curve, weights, best = self.curve, counted_in(self.reach.needed), (math.nan, math.inf)
+        for band in np.flatnonzero((curve.lags > WINDOW_DEPTH) & (curve.lags <= deepest)).tolist():
+            depth = curve.lags[band]
+            tail, noise = curve.effects.total(weights * (curve.lags > depth))
+            zigzag = np.abs(np.diff(windows.value[depth - _RECENT : depth + 1], 2)).max() / 2
+            unseen = constants.TAIL_ORDERS * min(curve.distance, constants.FARTHEST) * tail
+            if (error := math.hypot(windows.error[depth], noise, zigzag, unseen)) < best[1]:
+                best = float(windows.value[depth] + tail), error
+        return best
 
     def error_with(self, scale: float, fewest: float, longest: int) -> float:
         """The error of `whole` on a log `scale` times as large, whose lags must lie between `fewest` and `longest`.

@@ -40,6 +40,7 @@ class ModelCheck:
     memory_misfit: float
     own: float
     disagreement: float
+    is_subsample: bool
 
     @cached_property
     def misfits(self) -> dict[str, float]:
@@ -47,9 +48,12 @@ class ModelCheck:
         curve, reach, expected = self.base.curve, self.base.reach, self.expected
         near = max(reach.floor, reach.memory_band)
 
+        # A fit to all rows shares the noise of the lag sums. One to a subsample has noise of its own.
+        least = math.hypot(_ROUNDING * curve.immediate_error, self.own / 2 * self.is_subsample)
+
         def chance(steps: Steps, theirs: Floats, penalty: float, near: int) -> float:
             theirs = theirs[: len(steps.values)]
-            tolerance = np.hypot(constants.TOLERANCE * theirs, _ROUNDING * curve.immediate_error)
+            tolerance = np.hypot(constants.TOLERANCE * theirs, least)
             return float(lasting(steps.less(theirs, tolerance), curve.df, penalty, near).max(initial=0))
 
         return {

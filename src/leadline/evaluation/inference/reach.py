@@ -26,8 +26,8 @@ class Reach:
     """`needed` is the probability for each band that the sum must go as far.
 
     `effects` is the probability, for each band after the first, that the action's effect lasts as long. `memory_band`
-    is the last band in which the rewards' autocorrelation is seen, or 0, and `floor` the last that is always needed. The
-    autocorrelation `persists` if it has hardly faded where it is last seen.
+    is the last band in which the rewards' autocorrelation is seen, or 0. It `persists` if it has hardly faded there.
+    `floor` is the last band that is always needed.
     """
 
     needed: Floats

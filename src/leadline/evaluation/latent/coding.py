@@ -1,6 +1,6 @@
 """A log as the small whole numbers that the model takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,13 @@ class Coded:
     bin_means: Floats
     bin_shares: Floats
     next_shares: Floats
+
+    def head(self, rows: int) -> "Coded":
+        """The first rows, coded as the whole is."""
+        edges = frozen(np.append(self.run_edges[self.run_edges < rows], rows))
+        return replace(
+            self, run_edges=edges, states=self.states[:rows], emissions=self.emissions[:rows], moves=self.moves[:rows]
+        )
 
 
 def coded(states: Ints, actions: Ints, rewards: Floats, run_edges: Ints, shape: tuple[int, int]) -> Coded:

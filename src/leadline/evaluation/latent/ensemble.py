@@ -31,6 +31,7 @@ _FOR_VALUE, _FOR_DOUBT = (
 )  # The cost of a parameter, and the softening for each one of difference.
 _NEGLIGIBLE = 0.01
 _ROWS_PER_PARAMETER = 5
+_SCREENING_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,10 @@ class Forecast:
 class Ensemble:
     """Rewards are standardized for the fit, so that shifting or scaling them changes nothing else."""
 
-    def __init__(self, observed: Observed, sample: Sample, structures: Sequence[Structure] | None = None) -> None:
+    def __init__(
+        self, observed: Observed, sample: Sample, structures: Sequence[Structure] | None = None, *, quick: bool = False
+    ) -> None:
+        """If `quick`, the starts for a long log are screened on a part of it."""
         self.observed = observed
         self._centre, self._scale = float(np.nanmean(observed.rewards)), float(np.nanstd(observed.rewards, ddof=1))
         rewards = (observed.rewards - self._centre) / self._scale
@@ -62,7 +66,10 @@ class Ensemble:
         log = coded(observed.states, observed.actions, rewards, observed.run_edges, (states, actions))
         likelihoods = [Likelihood(log, one) for one in structures or _structures(states, sample.layout.units)]
         affordable = [one for one in likelihoods[2:] if len(one.prior) * _ROWS_PER_PARAMETER <= len(rewards)]
-        self.fits = map_in_threads(lambda one: fit(one, np.random.default_rng(0)), likelihoods[:2] + affordable)
+        screening = _SCREENING_ROWS if quick and len(rewards) > 2 * _SCREENING_ROWS else None
+        # The largest take longest, so they go first, and no thread is left with one at the end.
+        largest_first = (likelihoods[:2] + affordable)[::-1]
+        self.fits = map_in_threads(lambda one: fit(one, np.random.default_rng(0), screening), largest_first)[::-1]
         self.weights, self.doubts = _weights(self.fits, *_FOR_VALUE), _weights(self.fits, *_FOR_DOUBT)
         self.best = self.fits[int(self.weights.argmax())]
         sizes = np.bincount(observed.clusters).astype(np.float64)

@@ -40,11 +40,14 @@ class Fit:
         return float(np.maximum(np.bincount(self.likelihood.groups, used) - 1, 0).sum())
 
 
-def fit(likelihood: Likelihood, rng: np.random.Generator) -> Fit:
+def fit(likelihood: Likelihood, rng: np.random.Generator, screening_rows: int | None = None) -> Fit:
+    """With `screening_rows`, the starts are compared on so many of the first rows alone, which is quicker."""
     if likelihood.structure.hidden == 1:
         return _step(_at(likelihood, likelihood.normalized(likelihood.prior)))
-    screened = [_climb(_at(likelihood, _start(likelihood, rng, index)), SCREENING) for index in range(STARTS)]
-    return _climb(max(screened, key=lambda one: one.objective), CYCLES)
+    head = Likelihood(likelihood.log.head(screening_rows), likelihood.structure) if screening_rows else likelihood
+    screened = [_climb(_at(head, _start(head, rng, index)), SCREENING) for index in range(STARTS)]
+    best = max(screened, key=lambda one: one.objective)
+    return _climb(best if head is likelihood else _at(likelihood, best.parameters), CYCLES)
 
 
 def _start(likelihood: Likelihood, rng: np.random.Generator, index: int) -> Floats:

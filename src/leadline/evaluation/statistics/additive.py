@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from leadline.core.arrays import Bools, Floats, Ints
+from leadline.core.arrays import Bools, Floats, Ints, frozen
 from leadline.core.errors import InputError
 from leadline.evaluation.statistics.panel import Panel
 from leadline.tables.labels import count_codes, labels
@@ -104,13 +104,15 @@ class Terms:
         return total
 
     def _sum(self, values: Sequence[Floats], coefficients: Floats) -> Floats:
+        from leadline.evaluation.statistics.lag_kernels import add_broken_line
+
         parts = np.split(coefficients, np.cumsum([len(column.knots) + 1 for column in self.columns])[:-1])
-        total = None
+        total = np.zeros(len(values[0]))
         for column, own, heights in zip(self.columns, values, parts, strict=True):
-            line = np.interp(own, column.knots, heights[:-1])
-            line[np.isnan(own)] = heights[-1]
-            total = line if total is None else np.add(total, line, out=total)
-        assert total is not None
+            if len(column.knots) <= _FEW_VALUES:
+                add_broken_line(frozen(own), frozen(column.knots), frozen(heights), total)
+            else:
+                total += np.where(np.isnan(own), heights[-1], np.interp(own, column.knots, heights[:-1]))
         return total
 
 

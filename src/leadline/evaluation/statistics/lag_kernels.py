@@ -13,7 +13,7 @@ from numpy import uint64
 from leadline.core.arrays import Floats, Ints
 from leadline.core.compiled import compiled, inlined
 
-TILE = 256
+TILE = 504  # Not a power of 2, at which all rows of a tile would compete for the same lines of the cache.
 PASTS = (1, 4, 16, 64, 256, 1024)  # A prediction looks at the mean of so many earlier rows, for each of these.
 PAD = 1024  # Zeros before the running totals, so that the longest past needs no check of the segment's start.
 PREDICTORS = 8  # The level, the controls' score, and the pasts.
@@ -87,33 +87,30 @@ def _detrend(values: Floats, start: int, rows: int, degree: int, out: Floats) ->
     """Put the values less a polynomial in `out[0]`, their running totals in `out[1]`, and 1 where there is one in
     `out[2]`. Return their number and their variance. Legendre's polynomials are all but orthogonal on the rows.
     """
-    count, step = 0.0, 2 / rows
+    count = total = 0.0
     for i in range(uint64(rows)):
         value = values[uint64(start) + i]
-        out[0, i], out[2, i] = value if value == value else 0.0, 1.0 if value == value else 0.0
-        count += out[2, i]
-    for order in range(degree + 1):
-        c0, c1, c2, c3 = (
-            (1.0, 0.0, 0.0, 0.0),
-            (0.0, 1.0, 0.0, 0.0),
-            (-0.5, 0.0, 1.5, 0.0),
-            (0.0, -1.5, 0.0, 2.5),
-        )[order]
+        seen, value = (1.0, value) if value == value else (0.0, 0.0)
+        out[0, i], out[2, i], count, total = value, seen, count + seen, total + value
+    fitted, step = (total / max(count, 1.0), 0.0, 0.0, 0.0), 2 / rows
+    for order in range(degree):
+        c0, c1, c2, c3 = ((0.0, 1.0, 0.0, 0.0), (-0.5, 0.0, 1.5, 0.0), (0.0, -1.5, 0.0, 2.5))[order]
         product = norm = 0.0
         for i in range(uint64(rows)):
             x = (np.int32(i) + 0.5) * step - 1
-            out[1, i] = term = (c0 + x * (c1 + x * (c2 + x * c3))) * out[2, i]
-            product += term * out[0, i]
+            term = (c0 + x * (c1 + x * (c2 + x * c3))) * out[2, i]
+            product += term * (out[0, i] - fitted[0] - x * (fitted[1] + x * (fitted[2] + x * fitted[3])))
             norm += term * term
         weight = product / norm if norm > 0 else 0.0
-        for i in range(uint64(rows)):
-            out[0, i] -= weight * out[1, i]
-    total = squares = 0.0
+        fitted = (fitted[0] + weight * c0, fitted[1] + weight * c1, fitted[2] + weight * c2, fitted[3] + weight * c3)
+    squares = total = 0.0
     for i in range(uint64(rows)):
-        out[1, i] = total
+        x = (np.int32(i) + 0.5) * step - 1
+        left = out[0, i] - out[2, i] * (fitted[0] + x * (fitted[1] + x * (fitted[2] + x * fitted[3])))
+        out[0, i], squares = left, squares + left * left
+    for i in range(uint64(rows)):
         total += out[0, i]
-        squares += out[0, i] * out[0, i]
-    out[1, rows] = total
+        out[1, i + uint64(1)] = total
     return count, squares / max(count - degree - 1, 1)
 
 
@@ -188,6 +185,28 @@ def _interactions(
                 bands[1, band] += seen * (lags[band] - lags[band - 1])
 
 
+@inlined
+def _weigh(ratios: Floats, first: int, predictors: Floats, start: int, stop: int, sign: float, out: Floats) -> None:
+    """Add `sign` times the sum of u times each predictor, over some of a tile's rows."""
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
+    for i in range(uint64(start), uint64(stop)):
+        u = ratios[uint64(first) + i] - 1
+        s0, s1, s2, s3 = (
+            s0 + u * predictors[0, i],
+            s1 + u * predictors[1, i],
+            s2 + u * predictors[2, i],
+            s3 + u * predictors[3, i],
+        )
+        s4, s5, s6, s7 = (
+            s4 + u * predictors[4, i],
+            s5 + u * predictors[5, i],
+            s6 + u * predictors[6, i],
+            s7 + u * predictors[7, i],
+        )
+    for index, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+        out[index] += sign * total
+
+
 @compiled
 def _later_rewards(
     ratios: Floats,
@@ -201,57 +220,79 @@ def _later_rewards(
     scratch: Floats,
     bands: Floats,
 ) -> None:
-    """Each action, and each reward, with the rewards in each band after it."""
+    """Each action, and each reward, with the rewards in each band after it.
+
+    A prediction is linear, so it is taken off the sums and not the rows. Only missing rewards need it row by row.
+    """
     (first, at, size, _, after), (present, variance, degree, rows) = tile, trend
-    for band in range(1, len(lags)):
-        reaching = min(size, after - lags[band])
-        if reaching <= 0:
-            break
-        _predict(predictors, coefficients, band, reaching, scratch[0])
-        own, near, far = uint64(at), uint64(at + lags[band - 1] + 1), uint64(at + lags[band] + 1)
-        count = pairs = product = 0.0
-        for i in range(uint64(reaching)):
-            seen = totals[1, far + uint64(PAD) + i] - totals[1, near + uint64(PAD) + i]
-            ahead = totals[0, far + uint64(PAD) + i] - totals[0, near + uint64(PAD) + i]
-            scratch[0, i] = ahead - seen * scratch[0, i]
-            count, pairs = count + seen, pairs + seen * detrended[2, own + i]
-        for i in range(uint64(reaching)):
-            product += detrended[0, own + i] * (detrended[1, far + i] - detrended[1, near + i])
-        # The mean of the polynomial fit's hat matrix over these pairs: exact for a line, and close for a cubic.
-        apart, end = (lags[band - 1] + lags[band] + 1) / 2 / rows, lags[band] / rows
-        by_slope = 4 * end * end - 2 * end - 6 * apart * end if degree else 0.0
-        absorbed = (degree + 1 + degree * (degree + 1) / 2 * by_slope) / max(present, 1.0)
-        bands[0, band] += count
-        bands[2, band] += product
-        bands[3, band] += pairs * variance
-        bands[4, band] += pairs * variance * absorbed
-        for a in range(len(ratios)):
-            total = 0.0
+    for a in range(len(ratios)):
+        weighed, counted = scratch[2], size
+        weighed[:PREDICTORS] = 0.0
+        _weigh(ratios[a], first, predictors, 0, size, 1.0, weighed)
+        for band in range(1, len(lags)):
+            reaching, width = min(size, after - lags[band]), lags[band] - lags[band - 1]
+            if reaching <= 0:
+                break
+            if reaching < counted:
+                _weigh(ratios[a], first, predictors, reaching, counted, -1.0, weighed)
+                counted = reaching
+            own, near, far = uint64(at), uint64(at + lags[band - 1] + 1), uint64(at + lags[band] + 1)
+            total = product = lost = lost_pairs = 0.0
             for i in range(uint64(reaching)):
-                total += (ratios[a, uint64(first) + i] - 1) * scratch[0, i]
+                ahead = totals[0, far + uint64(PAD) + i] - totals[0, near + uint64(PAD) + i]
+                total += (ratios[a, uint64(first) + i] - 1) * ahead
+                product += detrended[0, own + i] * (detrended[1, far + i] - detrended[1, near + i])
+            for index in range(PREDICTORS):
+                total -= width * coefficients[band, index] * weighed[index]
+            if present < rows:
+                _predict(predictors, coefficients, band, reaching, scratch[0])
+                for i in range(uint64(reaching)):
+                    missing = width - totals[1, far + uint64(PAD) + i] + totals[1, near + uint64(PAD) + i]
+                    total += (ratios[a, uint64(first) + i] - 1) * missing * scratch[0, i]
+                    lost, lost_pairs = lost + missing, lost_pairs + missing * detrended[2, own + i]
             bands[5 + 2 * a, band] += total
+            if a == 0:
+                # The mean of the polynomial fit's hat matrix over these pairs: exact for a line, and close for a cubic.
+                apart, end = (lags[band - 1] + lags[band] + 1) / 2 / rows, lags[band] / rows
+                by_slope = 4 * end * end - 2 * end - 6 * apart * end
+                absorbed = (degree + 1 + degree * (degree + 1) / 2 * by_slope) / max(present, 1.0)
+                pairs = width * (totals[1, PAD + at + reaching] - totals[1, PAD + at]) - lost_pairs
+                bands[0, band] += width * reaching - lost
+                bands[2, band] += product
+                bands[3, band] += pairs * variance
+                bands[4, band] += pairs * variance * absorbed
 
 
 @compiled
 def _higher_orders(ratios: Floats, values: Floats, first: int, size: int, scratch: Floats, windows: Floats) -> None:
-    """The rest of an exact window, for `size` rewards from `first`, given their predictions in `scratch[0]`."""
-    last, count = uint64(first), 0.0
-    for i in range(uint64(size)):
-        error = values[last + i] - scratch[0, i]
-        scratch[0, i] = error if error == error else 0.0
-        count += 1.0 if error == error else 0.0
-    for depth in range(windows.shape[1]):
-        windows[0, depth] += count
+    """The rest of an exact window at depths 2 to 6, for `size` rewards from `first`, which `scratch[0]` predicts.
+
+    Where the windows are shallower, the deeper terms repeat the deepest ratio, and are not kept.
+    """
+    deepest = windows.shape[1] + 1
+    back0, back1, back2, back3 = uint64(first), uint64(first - 1), uint64(first - 2), uint64(first - min(3, deepest))
+    back4, back5, back6 = uint64(first - min(4, deepest)), uint64(first - min(5, deepest)), uint64(first - deepest)
     for a in range(len(ratios)):
+        count = s2 = s3 = s4 = s5 = s6 = 0.0
         for i in range(uint64(size)):
-            scratch[2, i] = ratios[a, last - uint64(1) + i]
-            scratch[1, i] = ratios[a, last + i] * scratch[0, i]
-        for depth in range(windows.shape[1]):
-            total, earlier = 0.0, uint64(first - depth - 2)
-            for i in range(uint64(size)):
-                total += (ratios[a, earlier + i] - 1) * (scratch[2, i] - 1) * scratch[1, i]
-                scratch[2, i] *= ratios[a, earlier + i]
-            windows[1 + a, depth] += total
+            error = values[back0 + i] - scratch[0, i]
+            count += 1.0 if error == error else 0.0
+            error = ratios[a, back0 + i] * (error if error == error else 0.0)
+            # Each depth's terms are its own u, times the product of the ratios between less 1, times that error.
+            w1 = error * ratios[a, back1 + i]
+            w2 = w1 * ratios[a, back2 + i]
+            w3 = w2 * ratios[a, back3 + i]
+            w4 = w3 * ratios[a, back4 + i]
+            w5 = w4 * ratios[a, back5 + i]
+            s2 += (ratios[a, back2 + i] - 1) * (w1 - error)
+            s3 += (ratios[a, back3 + i] - 1) * (w2 - error)
+            s4 += (ratios[a, back4 + i] - 1) * (w3 - error)
+            s5 += (ratios[a, back5 + i] - 1) * (w4 - error)
+            s6 += (ratios[a, back6 + i] - 1) * (w5 - error)
+        for depth, total in enumerate((s2, s3, s4, s5, s6)):
+            if depth < windows.shape[1]:
+                windows[1 + a, depth] += total
+                windows[0, depth] += count if a == 0 else 0.0
 
 
 @compiled
@@ -315,3 +356,38 @@ def accumulate(
                 _predict(predictors, coefficients, deepest_band, min(size, after - depth), scratch[0])
                 _higher_orders(ratios, values, first + depth, min(size, after - depth), scratch, windows[cluster])
             first += size
+
+
+@compiled
+def outer_products(vectors: Floats) -> Floats:
+    """The sum of v·vᵀ over the rows. BLAS would start threads of its own, which then spin beside ours."""
+    size = vectors.shape[1]
+    total = np.zeros((size, size))
+    for row in range(len(vectors)):
+        for a in range(uint64(size)):
+            factor = vectors[row, a]
+            for b in range(a + uint64(1)):
+                total[a, b] += factor * vectors[row, b]
+    for a in range(size):
+        for b in range(a):
+            total[b, a] = total[a, b]
+    return total
+
+
+@compiled
+def add_broken_line(values: Floats, knots: Floats, heights: Floats, total: Floats) -> None:
+    """Add the line through `heights` at the knots, or the last height where a value is NaN.
+
+    For a few knots this is several times as fast as `np.interp`, whose search mispredicts its branches.
+    """
+    for start in range(0, len(values), TILE):
+        rows = range(uint64(start), uint64(min(start + TILE, len(values))))
+        first, missing = heights[0], heights[-1]
+        for i in rows:
+            total[i] += first if values[i] == values[i] else missing
+        for knot in range(len(knots) - 1):
+            low, width = knots[knot], knots[knot + 1] - knots[knot]
+            slope = (heights[knot + 1] - heights[knot]) / width
+            for i in rows:
+                past = values[i] - low
+                total[i] += slope * (min(past, width) if past > 0 else 0.0)

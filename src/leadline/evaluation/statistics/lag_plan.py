@@ -223,9 +223,11 @@ def _action_effects(frame: pl.DataFrame, log: Outline, panel: Panel, residuals: 
 
 def _own_effects(log: Contents, effects: Floats) -> Floats:
     """The effect of each row's action, less its mean under the behavior policy. That has mean 0 given the past."""
+    from leadline.core.lookup import looked_up
+
     behavior, actions = log.behavior, log.actions
     if isinstance(behavior, FullLaw) and behavior.is_constant:
-        return np.append(effects - behavior.matrix[0] @ effects, 0.0)[actions]
+        return looked_up(np.append(effects - behavior.matrix[0] @ effects, 0.0), actions)
     if isinstance(behavior, FullLaw):
         means = behavior.matrix @ effects
         own = effects[actions] - (means if behavior.index is None else means[behavior.index])

@@ -154,7 +154,7 @@ def lag_sums(
     `clocks` is as for the kernel. `levels` has each cluster's `Slots.level`, and `corrections[cluster, target]` is
     added to its effect at lag 0.
     """
-    from leadline.evaluation.statistics.lag_kernels import accumulate
+    from leadline.evaluation.statistics.lag_kernels import accumulate, outer_products
 
     lags, ratios, clusters = prediction.lags, frozen(ratios), frozen(np.asarray(clusters, np.int64))
     shapes, arrays = _shapes(lags, len(ratios)), _arrays(series)
@@ -174,8 +174,7 @@ def lag_sums(
             bands[:, 5::2, 0] += corrections[first : last + 1] * opened[:, None]
         parts = (part.reshape(len(bands), -1) for part in (bands, windows, periods))
         vectors = np.column_stack([*parts, levels[first : last + 1] * opened])
-        inner = vectors[1:-1]
-        sums = LagSums(vectors.sum(axis=0), inner.T @ inner, moments + np.tril(moments, -1).T, lags)
+        sums = LagSums(vectors.sum(axis=0), outer_products(vectors[1:-1]), moments + np.tril(moments, -1).T, lags)
         return sums, {int(first): vectors[0].copy(), int(last): vectors[-1].copy()}
 
     marks = np.union1d(np.arange(0, clusters[-1], _ROWS_PER_TASK), clusters[: -1 : max(_CELLS_PER_TASK // width, 1)])
@@ -185,7 +184,7 @@ def lag_sums(
     for _, vectors in results:
         ends |= {cluster: vector + ends.get(cluster, 0) for cluster, vector in vectors.items()}
     total, outer = reduce(operator.add, (sums for sums, _ in results)), np.array(list(ends.values()))
-    return LagSums(total.totals, total.products + outer.T @ outer, total.moments, lags)
+    return LagSums(total.totals, total.products + outer_products(outer), total.moments, lags)
 
 
 def _shapes(lags: Ints, targets: int) -> list[tuple[int, int]]:

@@ -1,0 +1,18 @@
+"""Looking codes up in a small table, which NumPy does slowly: it first widens every code to 64 bits."""
+
+import numpy as np
+
+from leadline.core.arrays import Floats, Ints, frozen
+from leadline.core.compiled import compiled
+
+
+def looked_up(table: Floats, codes: Ints) -> Floats:
+    """`table[codes]`. A code of −1 gives the last entry."""
+    _fill(frozen(table), frozen(codes), out := np.empty(len(codes)))
+    return out
+
+
+@compiled
+def _fill(table: Floats, codes: Ints, out: Floats) -> None:
+    for i in range(np.uint64(len(codes))):
+        out[i] = table[codes[i]]
