@@ -4,7 +4,7 @@ READY := .venv/.ready
 PEERS := .venv-peers
 PYTHONS ?= python3.11 python3.13
 
-.PHONY: demo test check install dist check-install surface studies bench bench-windows bench-frames bench-align bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-coverage bench-plan bench-no-anchors bench-large bench-outside lock
+.PHONY: demo test check install dist check-install surface studies bench bench-windows bench-frames bench-align bench-audit bench-latent bench-frames-accuracy bench-accuracy bench-field bench-lags bench-coverage bench-plan bench-no-anchors bench-large bench-outside lock
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -35,7 +35,7 @@ studies: $(READY)
 	$(BIN)/leadline study all --out build/studies
 	$(BIN)/python scripts/studies_page.py build/studies
 
-bench: bench-frames bench-align bench-audit bench-latent bench-windows
+bench: bench-frames bench-align bench-audit bench-latent bench-lags bench-windows
 
 bench-windows: $(READY) $(PEERS)/.ready
 	$(BIN)/python benchmarks/window_speed.py --peer-python $(PEERS)/bin/python
@@ -68,6 +68,13 @@ bench-no-anchors: $(READY)
 bench-accuracy: $(READY)
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/latent_speed.py --decisions
+
+bench-field: $(READY)
+	$(BIN)/python benchmarks/field.py
+
+bench-lags: $(READY)
+	$(BIN)/python benchmarks/lag_speed.py
+	$(BIN)/python benchmarks/large_default.py
 
 bench-coverage: $(READY)
 	$(BIN)/python benchmarks/window_coverage.py

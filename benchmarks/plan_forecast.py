@@ -35,9 +35,9 @@ def cases() -> dict[str, Case]:
         "random, three actions, units of 100": Case(random_model(rng, 0.5, 3, seen=1), 100),
         "random, boldness 0.2": Case(random_model(rng, 0.6, 2, 0.2, seen=1)),
         "effect delayed by 3": Case(delayed(3)),
-        "windows only: random-a": Case("random-a", blind=True),
-        "windows only: random, stay 0.8": Case(random_model(rng, 0.8, 2, seen=3), blind=True),
-        "windows only: glucose, units of 200": Case("glucose", 200, blind=True),
+        "no model: random-a": Case("random-a", blind=True),
+        "no model: random, stay 0.8": Case(random_model(rng, 0.8, 2, seen=3), blind=True),
+        "no model: glucose, units of 200": Case("glucose", 200, blind=True),
     }
 
 

@@ -100,7 +100,7 @@ class PolicySearch:
             elif scores[index] <= 0:
                 reason = "Its gain is within its error." if answer.value > -answer.se else "It loses in the long run."
                 if answer.value < 0 and answer.immediate and answer.immediate.interval[0] > 0:
-                    reason = f"It gains at once, but {reason[0].lower()}{reason[1:]}"
+                    reason = "It gains at once, but not in the long run."
             elif rank:
                 reason = "Another gains more, after one error is taken off."
             if reason and choices[index] in by_model and (misfit := auto.misfit(pairs[index])):

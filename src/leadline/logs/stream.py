@@ -90,7 +90,7 @@ class Stream:
 
     @cached_property
     def _spill(self) -> Spill:
-        """Buckets are larger than stretches, since the reads that it takes to fill them grow as their number squared."""
+        """Buckets are larger than stretches, since the reads that fill them grow as their number squared."""
         hashes = partial(_hashes, str(self.roles.unit))
         return Spill(self.shelf, hashes, 2 * PART_ROWS, self._scratch.folder, self._workers)
 

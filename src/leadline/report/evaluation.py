@@ -101,7 +101,7 @@ def headline(result: Evaluation) -> list[str]:
     earns = f"{name} earns about {value} per row ({100 * result.level:g}% interval {ends})"
     if _is_shallow(result) and target.method == "window":
         return [f"At depth {target.depth}, {earns}. The long run may differ: see the findings."]
-    return [f"In the long run {earns}, if the assumptions below hold."]
+    return [f"In the long run {earns}, if the assumptions below hold.", *verdicts]
 
 
 def _overall(result: Evaluation) -> list[Finding]:
@@ -140,6 +140,7 @@ def _verdicts(result: Evaluation) -> list[str]:
             least, most = contrast.immediate.interval
             if (least > 0 and low <= 0) or (most < 0 and high >= 0):
                 lines[-1] += f" That is in the long run: at once it earns {'more' if least > 0 else 'less'}."
+    lines += [line for answer in horizons.leading(result) for line in horizons.on_curvature(answer)]
     if any(answer._unknown for answer in (*result.targets, *result.contrasts)):
         lines.append("The findings say what would settle it. Shorter horizons are known, as the figures by lag show.")
     if any(not depths[pair.a] == depths[pair.b] == pair.depth for pair in result.contrasts if pair.depth is not None):

@@ -54,6 +54,17 @@ def horizon_cells(answer: Estimate | Contrast) -> list[list[str]]:
     ]
 
 
+def on_curvature(answer: Estimate | Contrast) -> list[str]:
+    """A sentence, if the last two lines seem to contradict each other."""
+    reached = next(row for row in answer.by_lag if row.lags == answer.reach)
+    if answer.value is None or answer.value in lag_interval(answer, reached):
+        return []
+    return [
+        f"For {name_of(answer)} the last two lines differ. The first order adds up the effects of single actions, and "
+        "the long run also counts how they interact."
+    ]
+
+
 def horizons_text(answer: Estimate | Contrast) -> str:
     return safe(name_of(answer)) + "\n" + table(horizon_cells(answer), "lrrl")
 

@@ -45,7 +45,7 @@ class Column:
 
     def read(self, panel: Panel) -> Floats:
         if self.period:
-            return (panel.clock % self.period).astype(np.float64)
+            return np.asarray(panel.clock % self.period, np.float64)
         if self.labels is None:
             with suppress(InputError):  # A stray word that the subsample lacked counts as missing, below.
                 return numbers(panel.table, self.name)
