@@ -261,6 +261,14 @@ def test_a_column_that_responds_to_the_action_is_named(role, lag, warned):
         assert 2.2 in result.contrasts[0].interval()
 
 
+def test_a_stray_word_costs_little_and_a_useless_column_is_named():
+    columns = with_weather() | {"ticket": np.char.mod("t%d", np.arange(3000))}
+    typed = columns | {"weather": np.where(np.arange(3000) == 5, "broken", columns["weather"].astype(str))}
+    clean, stray = (contrast(own, reading={"exogenous": "weather"}) for own in (columns, typed))
+    assert stray.se == pytest.approx(clean.se, rel=0.02)
+    assert "'ticket'" in finding(evaluate(columns, reading={"control": "ticket"}), "unused-option").message
+
+
 def test_a_label_for_each_day_does_not_absorb_the_carry_over():
     columns = log_of(lambda a, t, rng: a + np.roll(a, 1) + noise(rng, a) / 3, 1, 6000)
     columns["day"] = np.char.mod("day %d", columns["time"] // 50)

@@ -227,3 +227,21 @@ def test_adjusting_narrows_a_contrast_and_leaves_the_values():
     assert 1 in adjusted.contrasts[0].interval()
     with pytest.raises(ll.InputError, match="changes within a unit"):
         run(columns, BOTH, adjust="state")
+
+
+@pytest.mark.parametrize(
+    ("options", "released"),
+    [
+        ({"method": "window"}, [-0.0387699, -0.2084957, 0.1309559]),
+        ({"method": "calibrated", "mixing_time": 2, "occupancy": 3}, [-0.0261728, -0.2895023, 0.2119625]),
+        ({"method": "markov"}, [0.106937, 0.0912121, 0.122662]),
+        ({"method": "latent"}, [-0.0877481, -0.1867101, 0.011214]),
+    ],
+)
+def test_the_named_methods_give_the_numbers_of_the_first_release(options, released):
+    pair = run(
+        ll.simulate("fatigue", steps=150, units=40, rng=3), ["always:1", "rule:state == 1"], **options
+    ).contrasts[0]
+    assert [pair.value, *pair.interval()] == pytest.approx(
+        released, abs=1e-4 if options["method"] == "latent" else 1e-6
+    )

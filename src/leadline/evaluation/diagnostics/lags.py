@@ -126,6 +126,10 @@ def check_watched(plan: LagPlan, sums: LagStatistics, targets: Sequence[Members]
         for name in plan.responsive
     ]
     for position, watched in enumerate(plan.watched):
+        if watched.column and len(watched.column.knots) < 2 and not watched.column.labels:
+            message = f"Column {quoted(watched.name)} has no values that vary and recur, so it reduced no noise."
+            remedy = f"Group its values, or leave it out of --{watched.role}."
+            found.append(Finding("unused-option", "warning", message, remedy))
         curves = LagCurves(sums.watched[position], 0.0)
         if (lag := _first_response(curves, targets, len(plan.watched))) is None:
             continue

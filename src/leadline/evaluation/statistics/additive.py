@@ -19,6 +19,7 @@ from leadline.core.errors import InputError
 from leadline.evaluation.statistics.panel import Panel
 from leadline.tables.labels import count_codes, labels
 from leadline.tables.numbers import numbers
+from leadline.tables.table import Table
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -47,15 +48,9 @@ class Column:
         if self.period:
             return np.asarray(panel.clock % self.period, np.float64)
         if self.labels is None:
-            with suppress(InputError):  # A stray word that the subsample lacked counts as missing, below.
-                return numbers(panel.table, self.name)
-        coded = labels(panel.table, self.name)
-        if self.labels is None:
-            known = pl.Series(coded.names, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
-        else:
-            position = {label: at for at, label in enumerate(self.labels)}
-            known = np.array([position.get(label, np.nan) for label in coded.names])
-        return np.asarray(np.append(known, np.nan)[coded.codes], np.float64)
+            return _numbers_among(panel.table, self.name)
+        coded, position = labels(panel.table, self.name), {label: at for at, label in enumerate(self.labels)}
+        return np.array([*(position.get(label, np.nan) for label in coded.names), np.nan])[coded.codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,21 +120,29 @@ class Regression:
         return self.terms.evaluate(self.terms.read(panel), self.coefficients, panel)
 
 
+def _numbers_among(table: Table, name: str) -> Floats:
+    """A stray word counts as missing. That costs a little precision, and cannot bias an answer."""
+    with suppress(InputError):
+        return numbers(table, name)
+    coded = labels(table, name)
+    text = pl.Series([*coded.names, ""]).str.replace(table.decimal or ".", ".", literal=True)
+    return text.cast(pl.Float64, strict=False).to_numpy()[coded.codes]
+
+
 def columns_for(panel: Panel, names: Sequence[str]) -> list[Column]:
     """Knots and labels for the columns, as many as these rows can afford."""
     rows, columns = len(panel.rewards), []
     most = max(min(_MOST_TERMS, rows // _ROWS_PER_TERM) // max(len(names), 1), 2)
     for name in names:
-        try:
-            values = numbers(panel.table, name)
-        except InputError:
+        values = _numbers_among(panel.table, name)
+        if np.isnan(values).mean() > 0.5 and not panel.table.column(name).dtype.is_numeric():
             coded = labels(panel.table, name)
             counts = count_codes(coded.codes, len(coded.names))
-            kept = [
-                code for code in np.argsort(-counts, kind="stable")[: max(most, _FEW_VALUES)] if counts[code] >= _RAREST
-            ]
-            columns.append(Column(name, np.arange(max(len(kept), 1.0)), tuple(coded.names[code] for code in kept)))
-            continue
+            if counts.sum() > 2 * np.count_nonzero(~np.isnan(values)):  # Words, and not numbers with empty cells.
+                commonest = np.argsort(-counts, kind="stable")[: max(most, _FEW_VALUES)]
+                kept = tuple(coded.names[code] for code in commonest if counts[code] >= _RAREST)
+                columns.append(Column(name, np.arange(max(len(kept), 1.0)), kept))
+                continue
         finite = values[np.isfinite(values)]
         knots = np.unique(finite)
         if len(knots) > min(_FEW_VALUES, most):
