@@ -68,7 +68,7 @@ def test_the_page_has_every_part_and_its_command_makes_it_again(cli, log, tmp_pa
         (trial(), "always:1", {}, "leadline.evaluate(log, 'always:1', method='window')"),
         (trial(), BOTH, {"method": "auto"}, "through 8 rows"),
         (trial(), "always:1", {"method": "lagged", "lags": 3}, "A ring marks the reach"),
-        (trial(units=500, steps=1), BOTH, {"method": "auto"}, "cannot be known from this log"),
+        (trial(units=500, steps=1), BOTH, {"method": "auto"}, "cannot be known"),
         (trial(), BOTH, {"method": "latent"}, "Dashed lines are what the fitted models expect."),
         (trial(), BOTH, {"method": "calibrated", "mixing_time": 2, "reward_range": (-6, 6)}, "mean squared error"),
         (trial(), "always:1", {"depth": 7}, "has no interval|SEVERE"),

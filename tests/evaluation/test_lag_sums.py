@@ -95,6 +95,22 @@ def test_the_sums_match_brute_force():
     np.testing.assert_allclose(sums.moments[:2, :2], u @ u.T)
 
 
+def test_the_autocorrelation_matches_brute_force():
+    panel, series, prediction, *rest = ragged(1)
+    sums, expected = sums_of(panel, series, prediction, *rest), np.zeros((2, len(prediction.lags) - 1))
+    for start, stop in pairwise(panel.segments):
+        own, place = series.values[start:stop], np.linspace(-1, 1, stop - start)
+        seen, left = np.isfinite(own), own - np.nan_to_num(own).sum() / max(np.isfinite(own).sum(), 1)
+        if stop - start >= 48:
+            left -= place * np.nansum(place * left) / (place**2 @ seen)
+        variance = np.nansum(left**2) / max(seen.sum() - 1 - (stop - start >= 48), 1)
+        for t, (band, (low, high)) in product(np.flatnonzero(seen), enumerate(pairwise(prediction.lags))):
+            if start + t + high < panel.runs[np.searchsorted(panel.runs, start + t, "right")]:
+                later = left[t + low + 1 : t + high + 1]
+                expected[:, band] += left[t] * np.nansum(later), variance * np.isfinite(later).sum()
+    np.testing.assert_allclose(sums.totals[[sums.slots.products[1:], sums.slots.variances[1:]]], expected)
+
+
 @given(seed=st.integers(0, 100), rows=st.integers(1, 700))
 def test_the_size_of_a_task_changes_nothing(seed, rows):
     whole = sums_of(*ragged(seed))

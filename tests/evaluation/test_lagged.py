@@ -148,6 +148,19 @@ def test_a_large_log_takes_an_exact_window_in_place_of_the_allowance():
     assert result.targets[0].se < 0.18
 
 
+def test_an_interaction_that_is_extrapolated_far_is_not_known():
+    def reward(action, time, rng):
+        return action * (0.3 + 2 * np.exp(-signal.lfilter([0, 1], [1, -0.8], action))) + noise(rng, action)
+
+    result = evaluate(log_of(reward, 60, 300, treat=0.1), reading={"behavior": "treat:0.1"})
+    assert ("overshoots" in finding(result, "still-moving").message, "NOT KNOWN" in str(result)) == (True, True)
+
+
+def test_each_group_gets_its_three_lines():
+    result = evaluate(trial() | {"site": np.arange(3000) // 1500}, by="site")
+    assert (str(result).count("  immediate  "), result._repr_html_().count(">immediate<")) == (3, 3)
+
+
 def test_a_target_that_cycles_is_not_known():
     def recent(action, *_):
         return signal.lfilter([0, 1, 1], [1.0], action) > 0
@@ -162,7 +175,7 @@ def test_a_wandering_baseline_leaves_the_long_run_unknown_and_the_short_run_shar
     pair, text = result.contrasts[0], " ".join(str(result).split())
     assert (pair.reach, pair.by_lag[0].se < 0.035, 0.3 in pair.interval()) == (75, True, True)
     assert pair.se >= pair.by_lag[-1].se
-    assert "cannot be known from this log" in text
+    assert "cannot be known: the process remembers" in text
     assert "runs of 1,200 rows" in finding(result, "slow-process").remedy
 
 
@@ -171,6 +184,14 @@ def test_an_effect_that_fades_is_averaged_and_named(units, steps, span):
     result = evaluate(log_of(lambda a, t, rng: a * (1 - t / steps) + noise(rng, a), units, steps))
     assert result.contrasts[0].immediate.value == pytest.approx(0.5, abs=0.06)
     assert f"at the start of {span}" in finding(result, "effect-changes").message
+
+
+def test_an_effect_that_fades_is_not_mistaken_for_a_hidden_state():
+    def reward(action, time, rng):
+        return (action - 0.5) * (1 - time / 300) + signal.lfilter([1, 0.3], [1], noise(rng, action))
+
+    result = evaluate(log_of(reward))
+    assert (result.model["hidden_states"], 0.5 in result.contrasts[0].interval()) == (1, True)
 
 
 def test_an_effect_that_differs_for_late_entrants_is_named():

@@ -169,3 +169,8 @@ def test_bad_input(cli, flags, phrase):
     answer = cli("plan", *flags.split())
     assert answer.status == 2
     assert phrase in answer.err
+
+
+def test_a_plan_says_when_units_of_the_pilots_length_cannot_show_the_long_run():
+    plan = ll.plan(ll.read_log(trial(500, 6), behavior="treat:0.5"), BOTH, error=0.1)
+    assert "may not show the long run" in " ".join(str(plan).split("\n\n")[0].split())

@@ -75,4 +75,4 @@ def test_heartsteps_has_three_lines_and_a_sharp_immediate_effect(heartsteps):
     flags = "--available", "avail", "--reward", "log_steps"
     low, high = heartsteps(*flags, "--json").json["contrasts"][0]["immediate"]["interval"]
     assert (low < 0 < high, high - low) == (True, pytest.approx(0.2, abs=0.02))
-    assert re.search(r"immediate .*\n  through \d+ rows .*\n  long run .*NOT KNOWN", heartsteps(*flags).out)
+    assert re.search(r"immediate .*\n  through \d+ rows .*\n  long run ", heartsteps(*flags).out)

@@ -102,7 +102,7 @@ class PolicySearch:
                 if answer.value < 0 and answer.immediate and answer.immediate.interval[0] > 0:
                     reason = "It gains at once, but not in the long run."
             elif rank:
-                reason = "Another gains more, after one error is taken off."
+                reason = "Another gains more, after one standard error is taken off."
             if reason and choices[index] in by_model and (misfit := auto.misfit(pairs[index])):
                 reason += f" The models that proposed it do not reproduce {misfit}."
             verdicts.append(Verdict(policies[index], answer.value, answer.se, reason))

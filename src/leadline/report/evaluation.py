@@ -23,7 +23,13 @@ _MAY_DIFFER = "The long run may differ, even in sign: see the findings."
 
 def evaluation_text(result: Evaluation) -> str:
     """The whole result."""
-    groups = [safe(group_title(result, group)) + "\n" + _answers(group, result.level) for group in result.groups]
+    groups = [
+        sections(
+            safe(group_title(result, group)) + "\n" + _answers(group, result.level),
+            *map(horizons.horizons_text, horizons.leading(group)),
+        )
+        for group in result.groups
+    ]
     leading = horizons.leading(result)
     return sections(
         paragraph(title(result)),
@@ -75,7 +81,8 @@ def answer_header(level: float) -> list[str]:
 def answer_cells(answer: Estimate | Contrast) -> list[str]:
     """One line under `answer_header`, with no more digits than the interval warrants."""
     depth = UNKNOWN if answer.depth is None else str(answer.depth)
-    return [name_of(answer), *horizons.value_cells(answer.value, *answer.interval()), answer.method, depth]
+    method = answer.method + ", NOT KNOWN" * bool(answer._unknown)
+    return [name_of(answer), *horizons.value_cells(answer.value, *answer.interval()), method, depth]
 
 
 def _answers(part: Evaluation | Group, level: float) -> str:
@@ -132,14 +139,17 @@ def _verdicts(result: Evaluation) -> list[str]:
             )
         elif low > 0 or high < 0:
             lines.append(
-                f"{contrast.a} earns {'more' if low > 0 else 'less'} than {contrast.b}, if the assumptions below hold."
+                f"{contrast.a} earns {'more' if low > 0 else 'less'} than {contrast.b} in the long run, if the "
+                "assumptions below hold."
             )
         else:
-            lines.append(f"This log does not show whether {contrast.a} earns more or less than {contrast.b}.")
+            lines.append(
+                f"This log does not show whether {contrast.a} earns more or less than {contrast.b} in the long run."
+            )
         if contrast.by_lag and contrast.immediate and not contrast._unknown:
             least, most = contrast.immediate.interval
             if (least > 0 and low <= 0) or (most < 0 and high >= 0):
-                lines[-1] += f" That is in the long run: at once it earns {'more' if least > 0 else 'less'}."
+                lines[-1] += f" In the same row, {contrast.a} earns {'more' if least > 0 else 'less'}."
     lines += [line for answer in horizons.leading(result) for line in horizons.on_curvature(answer)]
     if any(answer._unknown for answer in (*result.targets, *result.contrasts)):
         lines.append("The findings say what would settle it. Shorter horizons are known, as the figures by lag show.")
@@ -151,7 +161,7 @@ def _verdicts(result: Evaluation) -> list[str]:
 
 
 def _cannot_tell(answer: Estimate | Contrast) -> str:
-    return f"The long run of {name_of(answer)} cannot be known from this log: {answer._unknown}."
+    return f"The long run of {name_of(answer)} cannot be known: {answer._unknown}."
 
 
 def _is_apart(pair: Contrast, a: Estimate, b: Estimate) -> bool:
@@ -190,7 +200,7 @@ def model_sentences(result: Evaluation) -> list[str]:
         plain = "A model without hidden state draws the long-run values part of the way towards its own, as far as"
         return (
             [f"{plain} it reproduces the effects by lag. No interval rests on it."]
-            if model["hidden_states"] == 1
+            if model["hidden_states"] == 1 and "model-misfit" not in {one.code for one in result.findings}
             else []
         )
     for target in result.targets:

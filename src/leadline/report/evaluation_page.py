@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from leadline.evaluation.constants import FEWEST_WINDOWS
-from leadline.evaluation.results import Contrast, Estimate, Evaluation
+from leadline.evaluation.results import Contrast, Estimate, Evaluation, Group
 from leadline.evaluation.statistics.profile import Weights
 from leadline.report import evaluation as words
 from leadline.report import horizons
@@ -89,12 +89,19 @@ def _summary(result: Evaluation) -> dict[str, Any]:
         "headline": words.headline(result),
         "severe": [finding for finding in result.findings if finding.severity == "severe"],
         "findings": [finding for finding in result.findings if finding.severity != "severe"],
-        "horizons": [(horizons.name_of(one), horizons.horizon_cells(one)) for one in horizons.leading(result)],
+        "horizons": _horizons(result),
         "header": words.answer_header(result.level),
         "answers": tables[0],
-        "groups": [(words.group_title(result, one), rows) for one, rows in zip(result.groups, tables[1:], strict=True)],
+        "groups": [
+            (words.group_title(result, one), rows, _horizons(one))
+            for one, rows in zip(result.groups, tables[1:], strict=True)
+        ],
         "assumptions": words.assumptions(result),
     }
+
+
+def _horizons(part: Evaluation | Group) -> list[tuple[str, list[list[str]]]]:
+    return [(horizons.name_of(one), horizons.horizon_cells(one)) for one in horizons.leading(part)]
 
 
 def _color(index: int) -> str:

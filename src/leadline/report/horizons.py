@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from leadline.core.words import counted
 from leadline.evaluation.inference.intervals import Basis, Interval
-from leadline.evaluation.results import Contrast, Estimate, Evaluation, LagRow
+from leadline.evaluation.results import Contrast, Estimate, Evaluation, Group, LagRow
 from leadline.report.text import decimals_for, number, paragraph, safe, sections, table
 
 _MOST_LEADING = 6
@@ -15,7 +15,7 @@ def name_of(answer: Estimate | Contrast) -> str:
     return answer.name if isinstance(answer, Estimate) else f"{answer.a} minus {answer.b}"
 
 
-def leading(result: Evaluation) -> list[Estimate | Contrast]:
+def leading(result: Evaluation | Group) -> list[Estimate | Contrast]:
     """The answers that get three lines: the contrasts, or the targets if there are none or too many."""
     answers: Sequence[Estimate | Contrast] = result.contrasts
     if not 0 < len(answers) <= _MOST_LEADING:
@@ -55,13 +55,13 @@ def horizon_cells(answer: Estimate | Contrast) -> list[list[str]]:
 
 
 def on_curvature(answer: Estimate | Contrast) -> list[str]:
-    """A sentence, if the last two lines seem to contradict each other."""
-    reached = next(row for row in answer.by_lag if row.lags == answer.reach)
-    if answer.value is None or answer.value in lag_interval(answer, reached):
+    """A sentence, if the last two lines seem to contradict each other, or differ much in width."""
+    reached = lag_interval(answer, next(row for row in answer.by_lag if row.lags == answer.reach))
+    if answer.value is None or (answer.value in reached and answer.interval().width < 2 * reached.width):
         return []
     return [
         f"For {name_of(answer)} the last two lines differ. The first order adds up the effects of single actions, and "
-        "the long run also counts how they interact."
+        "the long run also allows for how they interact."
     ]
 
 

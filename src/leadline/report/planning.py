@@ -42,6 +42,8 @@ def _forecast(plan: Plan) -> str:
         return f"There is no forecast{' for some of the targets' if _any_forecast(plan) else ''}: see the findings."
     start = "Do not rely on this plan: the pilot has severe findings. " if "unsound-pilot" in codes else ""
     end = " That is far from the pilot's size, so it is a rough guide only." if "far-from-pilot" in codes else ""
+    if codes & {"slow-process", "short-runs"}:
+        end += " That is for the effects within the pilot's reach. Units of its length may not show the long run."
     if plan.rows and plan.rows_range:
         low, high = plan.rows_range
         span = f"{_size(low)} to {_size(high)}" if high else f"as few as {_size(low)}, or no size may be enough"

@@ -23,6 +23,7 @@ from leadline.logs.randomization import Outline
 
 FALSE_ALARM = 0.002
 _MATERIAL_CHANGE = 0.2  # A smaller change, as a share of the effect, is not worth a warning however sure it is.
+_FAR = 1.4  # Ratios with a larger standard deviation come from an action that behavior takes in under a third of rows.
 _NAMED_RHYTHMS = 3
 _CLOSER = "Choose a target that is closer to the behavior policy"
 
@@ -34,7 +35,7 @@ class Limit(NamedTuple):
     cause: str | None = None
 
 
-def check_reach(name: str, plain: LongRun, run: LongRun, sample: Sample, given: int | None) -> list[Limit]:
+def check_reach(plain: LongRun, run: LongRun, sample: Sample, given: int | None) -> list[Limit]:
     """`plain` is by the rewards' own lags, and `run` is the one in use."""
     lags, reach = run.curve.lags, run.reach
     longest, seen = int(lags[-1]), max(reach.effect_band, reach.memory_band)
@@ -44,18 +45,22 @@ def check_reach(name: str, plain: LongRun, run: LongRun, sample: Sample, given: 
         found.append(Limit(Finding("hidden-state", "note", message, "More --state columns may narrow the interval.")))
     if given is not None and given > longest:
         message = f"--lags is {given:,}, but too few runs are that long, so the sum stops at {longest:,}."
-        found.append(Limit(Finding("short-runs", "warning", message, _more_lags(sample, given))))
+        remedy = f"That takes several runs of over {given:,} rows. Check --unit and --max-gap."
+        found.append(Limit(Finding("short-runs", "warning", message, remedy)))
     if reach.is_outlasted or (given is not None and seen > reach.band):
-        what = f"The effect of {name} is" if reach.effect_band == seen else "The rewards' autocorrelation is"
+        what = "An action's effect" if reach.effect_band == seen else "The rewards' autocorrelation"
+        later = " to ".join(f"{lag:,}" for lag in dict.fromkeys((lags[seen - 1] + 1, lags[seen])))
         message = (
-            f"{what} still seen {lags[seen - 1] + 1:,} to {lags[seen]:,} rows later, and the sum stops at "
-            f"{run.lags:,}. The interval does not cover an effect that lasts much longer."
+            f"{what} is still seen at lag {later}, and the sum stops at {run.lags:,}. The interval does not cover an "
+            "effect that lasts much longer."
         )
-        remedy = _more_lags(sample, 4 * longest) if run.lags == longest else "Raise --lags, or leave it out."
+        remedy, cause = "Raise --lags, or leave it out.", f"--lags {run.lags} stops before the process forgets"
+        if run.lags == longest:
+            remedy = _more_lags(sample, 4 * longest)
+            cause = f"the process remembers more than {counted(longest, 'row')}"
         if reach.effect_band < seen:
             remedy += " If something outside moves the rewards, give it as --exogenous; if a state does, as --state."
             remedy += _shorter_horizon(plain, sample)
-        cause = f"the process remembers more than {counted(run.lags, 'row')}"
         found.append(Limit(Finding("slow-process", "warning", message, remedy), cause))
     elif given is None and longest < constants.FEWEST_LAGS and run is plain:
         missed = f"effects more than {counted(longest, 'row')} later are missed"
@@ -74,21 +79,29 @@ def check_curvature(name: str, run: LongRun) -> list[Limit]:
     if math.hypot(run.curvature.value, run.curvature.allowance()) <= run.first_order[1] and not run.curvature.unsettled:
         return []
     message = (
-        f"For {name} the first order leaves out {run.curvature.value:+.2g} ± {run.curvature.error:.2g}, by which "
-        "actions may interact. The interval does not allow for that."
+        f"For {name} the first order leaves out how actions interact. That may move the long run by about "
+        f"{math.hypot(run.curvature.value, run.curvature.allowance()):.2g}, which the interval does not allow for."
     )
     return [Limit(Finding("still-moving", "warning", message, "Use method 'auto' without --lags, which does."))]
 
 
 def check_settled(name: str, run: LongRun) -> list[Limit]:
-    """For an answer that allows for the higher orders: whether they go on where they can no longer be measured."""
-    if not run.curvature.unsettled:
+    """For an answer that allows for the higher orders: whether they go on past measuring, or make most of it."""
+    (first_order, error), curvature = run.first_order, run.curvature
+    dominant = abs(curvature.value) > max(abs(first_order - run.curve.effects.values[0]), 2 * error)
+    if curvature.unsettled:
+        message = (
+            f"For {name} exact windows still move at depth {len(run.curve.higher_orders.values) + 1}, in a way that "
+            "lagged effects do not explain. Actions interact strongly, or the target sets off a cycle."
+        )
+    elif dominant and run.curve.distance > _FAR:
+        message = (
+            f"For {name} the way that actions interact adds {curvature.value:+.2g} to the first order. That is "
+            "extrapolated far from the behavior policy, and overshoots if the effect of earlier actions levels off."
+        )
+    else:
         return []
-    message = (
-        f"For {name} exact windows still move at depth {len(run.curve.higher_orders.values) + 1}, in a way that "
-        "lagged effects do not explain. Actions interact strongly, or the target sets off a cycle."
-    )
-    remedy = f"{_CLOSER}, or give --state the columns that it looks at. A trial of the target itself would settle it."
+    remedy = f"{_CLOSER}, or give --state the columns that it looks at. A trial nearer to the target would settle it."
     return [Limit(Finding("still-moving", "warning", message, remedy), "actions interact further than can be measured")]
 
 

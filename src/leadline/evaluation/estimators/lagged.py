@@ -97,7 +97,7 @@ class Lagged(Estimator):
         """Why the lags may end too soon."""
         statistics, runs = self.statistics, self.long_runs(members)
         assert runs
-        return checks.check_reach(statistics.name(members), *runs, statistics.sample, statistics.options.lags)
+        return checks.check_reach(*runs, statistics.sample, statistics.options.lags)
 
     def details(self, target: int) -> dict[str, Any]:
         return self.window.details(target)

@@ -138,11 +138,11 @@ class Latent(Estimator):
         rewards = rewards[np.isfinite(rewards)]
         unusual, ess = float(np.mean(rewards != np.median(rewards))), self.statistics.by_depth((target,)).ess
         if choice.deepest <= _BARELY_CHECKED:
-            cause = f"For {name} the windows reach only depth {choice.deepest}, so they barely check the model."
+            cause = f"For {name} the windows reach only depth {choice.deepest}, so they barely check the answer."
         elif unusual < _RARE and unusual * ess[_BARELY_CHECKED + 1] < constants.FEWEST_WINDOWS:
             cause = (
                 f"Only {unusual:.2%} of the rewards differ from the rest, so for {name} the windows past depth "
-                f"{_BARELY_CHECKED} barely check the model, and a slow effect can lie outside the interval."
+                f"{_BARELY_CHECKED} barely check the answer, and a slow effect can lie outside the interval."
             )
         else:
             return []

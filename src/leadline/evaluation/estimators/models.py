@@ -1,14 +1,16 @@
 """Which models `auto` and `learn` fit, and to which rewards.
 
-Hidden states take memory in the rewards to learn from, and bins of a continuous state would blur them. A fit would also
-mistake a trend, a rhythm or the units' own levels for hidden states. So where the first two are large, the rewards are
-fitted without their baseline and levels; and so they are where a fit to the logged rewards gets their memory wrong.
+Hidden states take memory in the rewards to learn from. Bins of a continuous state would blur them, and an effect that
+changes over time would pass for one. A fit would also mistake a trend, a rhythm or the units' own levels for hidden
+states. So where the first two are large, the rewards are fitted without their baseline and levels; and so they are
+where a fit to the logged rewards gets their memory wrong.
 """
 
 from contextlib import suppress
 from typing import NamedTuple
 
 from leadline.evaluation import constants
+from leadline.evaluation.diagnostics.lags import check_effect_changes
 from leadline.evaluation.estimators.base import SampleStatistics
 from leadline.evaluation.inference.model_check import memory_misfit
 from leadline.evaluation.inference.reach import counted_in, fewest_lags, in_question, memory_lasting
@@ -35,7 +37,8 @@ def models_for(statistics: SampleStatistics, observed: Observed) -> Models:
     sample, lags, run = statistics.sample, statistics.lags, statistics.sample.layout.typical_run
     has_lags = len(lags.lags) > 1
     remembers = has_lags and bool(in_question(memory_lasting(lags.memory, lags.lags, fewest_lags(lags.rewards), 0)[0]))
-    hidden = remembers and not observed.binned
+    moving = {statistics.name(one): one for one in statistics.singles if statistics.moving(one)}
+    hidden = remembers and not observed.binned and not check_effect_changes(lags, moving, sample)
 
     def fitted(observed: Observed, *, without_baseline: bool, hidden: bool) -> Models:
         ensemble = Ensemble(observed, sample, None if hidden else [Structure(1)], quick=True)

@@ -47,9 +47,8 @@ class LongRun:
         reach, last = self.reach, float(effects.values[self.reach.band])
         beyond = constants.BEYOND * math.hypot(last, effects.errors[-1]) * reach.is_outlasted
         if reach.band >= 2:  # An effect that is seen in the band before the last has not quite faded after it.
-            beyond = max(
-                beyond, constants.TAIL * reach.effects[reach.band - 2] * abs(last + effects.values[reach.band - 1])
-            )
+            fading = constants.TAIL * reach.effects[reach.band - 2] * abs(last + effects.values[reach.band - 1])
+            beyond = max(beyond, min(fading, math.hypot(last, effects.errors[reach.band])))
         return value + self.curvature.value, math.hypot(error, self.curvature.error, beyond)
 
     def with_window(self, windows: Curve, deepest: int) -> tuple[float, float]:

@@ -166,7 +166,8 @@ def _check_outlooks(outlooks: list[Outlook], forecasts: dict[str, _Widths]) -> l
         least = max(forecasts[name].error(_SIZES[-1]) for name in beyond)
         message = (
             f"No log like the pilot gives {listed(beyond, 3)} the error asked for: at {_SIZES[-1]:.0e} rows the "
-            f"forecast is still ± {least:.2g}."
+            f"forecast is still ± {least:.2g}. No number of rows removes the allowance for a model, for a declared "
+            "bias, or for how actions interact."
         )
         findings.append(Finding("out-of-reach", "severe", message, _EASIER))
     return findings
