@@ -102,7 +102,7 @@ class ModelCheck:
             max(
                 constants.AUTO_OWN * self.own / math.sqrt(fitted), self.base.curve.effects.errors[0] / math.sqrt(scale)
             ),
-            constants.AUTO_DISAGREEMENT * self.disagreement / math.sqrt(fitted),
+            constants.AUTO_DISAGREEMENT * (self.disagreement - by_chance * (1 - 1 / math.sqrt(fitted))),
             math.hypot(noise, constants.AUTO_GAP * gap) / math.sqrt(scale),
             self._lasting,
             constants.AUTO_UNCHECKED * (expected.slope - expected.effects[: band + 1].sum()) / math.sqrt(fitted),
