@@ -1,4 +1,4 @@
-"""Eight more logs as they come from the field. They played no part in setting any constant.
+"""Nine more logs as they come from the field. They played no part in setting any constant.
 
 Each truth is the long-run mean reward per row under the first target, less that under the second. Where units differ,
 it is the mean over the population from which they are drawn.
@@ -167,6 +167,30 @@ def popularity(seed):
     return _panel(action=action[:, 100:], reward=sales[:, 100:])
 
 
+def three_offers(seed):
+    """For 26 weeks, 1,000 shoppers get nothing, free delivery or a bulk deal, and spend 0 or a log-normal amount.
+
+    Free delivery lifts the chance of an order by 12% and the deal lifts it by 25% and its size by 15%, but an order on
+    the deal leaves the shopper stocked up, unseen, and 30% less likely to order for two weeks on average.
+    """
+    rng = np.random.default_rng(seed)
+    action, usual = rng.integers(3, size=(1000, 56)), rng.choice([0.1, 0.25, 0.5], 1000, p=[0.4, 0.4, 0.2])
+    spend, stocked = np.empty(action.shape), np.zeros(1000, dtype=bool)
+    for week, offer in enumerate(action.T):
+        ordered = rng.random(1000) < usual * np.array([1, 1.12, 1.25])[offer] * (1 - 0.3 * stocked)
+        spend[:, week] = ordered * np.where(offer == 2, 1.15, 1) * 40 * rng.lognormal(-0.18, 0.6, 1000)
+        stocked = (ordered & (offer == 2)) | (stocked & (rng.random(1000) < 0.5))
+    return _panel(action=action[:, 30:], reward=spend[:, 30:])
+
+
+def _deal_gain():
+    """The settled weekly spend that the bulk deal adds, from the two-state chain of each kind of shopper."""
+    usual = np.array([0.1, 0.25, 0.5])
+    stocks_up, runs_out = 1.25 * usual, 0.5 * (1 - 0.7 * 1.25 * usual)
+    orders = 1.25 * usual * (1 - 0.3 * stocks_up / (stocks_up + runs_out))
+    return 40 * np.average(1.15 * orders - usual, weights=[0.4, 0.4, 0.2])
+
+
 CASES = {
     "two-rhythms": Case(two_rhythms, (0.03 + 0.01) * _demand().mean()),
     "wandering": Case(wandering, 5.0),
@@ -178,4 +202,5 @@ CASES = {
     "habituation": Case(habituation, 0.8 * 0.35 * (1 - 0.6 * 0.8), {"behavior": "treat:0.6"}),
     "adherence": Case(adherence, _doses(1) - _doses(0), {"behavior": "treat:chance"}, ("rule:state == 0", "always:0")),
     "popularity": Case(popularity, 2 * 0.15 / (1 - 0.5), {"behavior": "treat:0.2"}),
+    "three-offers": Case(three_offers, _deal_gain(), {"behavior": "uniform"}, ("always:2", "always:0")),
 }
