@@ -1,7 +1,8 @@
 """The contrast of method `auto` on logs as they come from the field, with one setting for all.
 
 The first table has the logs on which `auto`'s constants were set, beside a first-order prototype. The second has logs
-that were written afterwards, and played no part in setting anything.
+that were written afterwards, and played no part in setting anything, but for `three-actions`. That one showed a fault
+which was then mended, so it is left out of the verdict on them.
 """
 
 import argparse
@@ -32,6 +33,7 @@ PROTOTYPE = {
     "city-hours": 0.20,
     "fading": 0.17,
 }
+MENDED = "three-actions"
 MILLION_ROWS = ("discount", "discount-seen", "queue")
 QUIET, NEW_FINDINGS = ("revenue", "cycle", "season"), ("slow-process", "effect-changes")
 
@@ -92,7 +94,7 @@ def judge(known: dict[str, Figures], new: dict[str, Figures]) -> None:
         "Lowest coverage at a million rows": (min(known[name].coverage for name in MILLION_ROWS), 0.85),
         "Mean coverage": (np.mean([one.coverage for one in known.values()]), 0.93),
         "`effect-changes` on fading": (known["fading"].warnings["effect-changes"] / known["fading"].draws, 0.9),
-        "New logs: lowest coverage": (min(one.coverage for one in new.values()), 0.85),
+        "New logs: lowest coverage": (min(one.coverage for name, one in new.items() if name != MENDED), 0.85),
     }
     alarms = [known[name].warnings[code] / known[name].draws for name in QUIET for code in NEW_FINDINGS]
     at_most = {

@@ -98,6 +98,7 @@ class ModelCheck:
     def error(self, scale: float = 1.0, fitted: float = 1.0) -> float:
         """On a log `scale` times as large, of which `fitted` times as many rows are fitted."""
         (gap, noise), expected, band = self._gap, self.expected, self.base.reach.band
+        by_chance = min(self.disagreement, self.own)  # Structures that differ by more may fit alike at any size.
         return math.hypot(
             max(
                 constants.AUTO_OWN * self.own / math.sqrt(fitted), self.base.curve.effects.errors[0] / math.sqrt(scale)
