@@ -1,4 +1,4 @@
-"""Nine more logs as they come from the field. They played no part in setting any constant.
+"""Nine more logs as they come from the field. Only `three_actions` played a part in setting a constant.
 
 Each truth is the long-run mean reward per row under the first target, less that under the second. Where units differ,
 it is the mean over the population from which they are drawn.

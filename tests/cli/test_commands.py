@@ -38,8 +38,8 @@ def test_text_leads_with_the_answer(cli, log):
         "always:1 earns more",
         "Where state is '2'",
         "group-varies",
-        "assume",
-        "by depth",
+        "by lag",
+        "assume\n",
     ]
     places = [out.index(phrase) for phrase in order]
     assert places == sorted(places)

@@ -152,8 +152,11 @@ def test_an_interaction_that_is_extrapolated_far_is_not_known():
     def reward(action, time, rng):
         return action * (0.3 + 2 * np.exp(-signal.lfilter([0, 1], [1, -0.8], action))) + noise(rng, action)
 
-    result = evaluate(log_of(reward, 60, 300, treat=0.1), reading={"behavior": "treat:0.1"})
-    assert ("overshoots" in finding(result, "still-moving").message, "NOT KNOWN" in str(result)) == (True, True)
+    columns, reading = log_of(reward, 60, 300, treat=0.1), {"behavior": "treat:0.1"}
+    by_lags, by_model = (evaluate(columns, target, reading=reading) for target in ("taken:action", BOTH))
+    assert "overshoots" in finding(by_lags, "still-moving").message
+    assert "NOT KNOWN: actions interact" in str(by_lags)
+    assert "NOT KNOWN: the log barely checks the model" in str(by_model)
 
 
 def test_each_group_gets_its_three_lines():

@@ -64,6 +64,8 @@ class Auto(Estimator):
         by_model, by_window = trust >= 0.5 and not self._plain, self._base(members).trust >= 0.5
         limits = self.lagged.limits(members) + ([] if by_model or by_window else check_settled(name, runs[1]))
         answer, findings = self.lagged.answer_from(members, value, error, _BY_LAGS, limits)
+        checked = statistics.moving(members) if self.check(members) else []
+        unchecked = [finding for index in checked for finding in self.latent.check_depth(index)]
         if by_model:
             answer = replace(
                 answer,
@@ -71,13 +73,12 @@ class Auto(Estimator):
                 interval_kind="model-based",
                 assumes=f"{_BY_MODEL} under the target too. {self.lagged.also_assumes()}",
                 _rests_on="a hidden-state model that passed its checks",
+                _unknown=answer._unknown or ("the log barely checks the model behind it" if unchecked else None),
             )
         elif misfit := self.misfit(members):
             message = f"The fitted models are set aside: they do not reproduce {misfit}."
             findings.append(Finding("model-misfit", "note", message, "Lagged effects answer instead."))
-        if len(members) == 1 and self.check(members):
-            findings += self.latent.check_depth(*members)
-        return answer, findings
+        return answer, findings + unchecked
 
     def misfit(self, members: Members) -> str | None:
         """What the hidden-state models fail to reproduce for this answer, if anything."""
