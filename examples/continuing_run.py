@@ -54,7 +54,8 @@ def from_log(steps, explore, seed):
     env, policy = deployment()
     env = Record(env, explore)
     rewards = run(env, policy, steps, seed)
-    return rewards, ll.evaluate(ll.read_log(env.log, behavior="taken:probability"), "taken:policy_probability")
+    log = ll.read_log(env.log, behavior="taken:probability")
+    return rewards, ll.evaluate(log, "taken:policy_probability", method="window")
 
 
 def compare(steps=20_000, explore=0.1, seed=0):

@@ -159,6 +159,11 @@ def test_an_interaction_that_is_extrapolated_far_is_not_known():
     assert "NOT KNOWN: the log barely checks the model" in str(by_model)
 
 
+def test_the_depth_of_a_lagged_answer_still_indexes_the_table():
+    result = evaluate(trial(), "taken:action")
+    assert result.by_depth[result.depth].depth == min(result.targets[0].reach, len(result.by_depth) - 1)
+
+
 def test_each_group_gets_its_three_lines():
     result = evaluate(trial() | {"site": np.arange(3000) // 1500}, by="site")
     assert (str(result).count("  immediate  "), result._repr_html_().count(">immediate<")) == (3, 3)

@@ -97,7 +97,7 @@ class Answer:
 
     Attributes:
         method: The method that gave the value.
-        depth: The depth of the window that gave it, if one did.
+        depth: The depth of the window that gave it. For lagged effects, the depth in `by_depth` nearest their lags.
         value: The long-run mean reward per row, or the difference of two. None if the log cannot tell.
         interval_kind: How the interval was built.
         interval_depth: The depth of the window that gave the interval, if one did.

@@ -80,7 +80,7 @@ def answer_header(level: float) -> list[str]:
 
 def answer_cells(answer: Estimate | Contrast) -> list[str]:
     """One line under `answer_header`, with no more digits than the interval warrants."""
-    depth = UNKNOWN if answer.depth is None else str(answer.depth)
+    depth = UNKNOWN if answer.depth is None or answer.method == "lagged" else str(answer.depth)
     method = answer.method + ", NOT KNOWN" * bool(answer._unknown)
     return [name_of(answer), *horizons.value_cells(answer.value, *answer.interval()), method, depth]
 
@@ -153,7 +153,11 @@ def _verdicts(result: Evaluation) -> list[str]:
     lines += [line for answer in horizons.leading(result) for line in horizons.on_curvature(answer)]
     if any(answer._unknown for answer in (*result.targets, *result.contrasts)):
         lines.append("The findings say what would settle it. Shorter horizons are known, as the figures by lag show.")
-    if any(not depths[pair.a] == depths[pair.b] == pair.depth for pair in result.contrasts if pair.depth is not None):
+    if any(
+        not depths[pair.a] == depths[pair.b] == pair.depth
+        for pair in result.contrasts
+        if pair.depth is not None and pair.method != "lagged"
+    ):
         lines.append("A difference takes both policies at one depth, so it need not equal that of the two values.")
     elif any(_is_apart(pair, result[pair.a], result[pair.b]) for pair in result.contrasts):
         lines.append("A difference is estimated on its own, so it need not equal that of the two values.")
@@ -257,7 +261,7 @@ def depth_cells(target: Estimate) -> list[list[str]]:
     for row in shown:
         estimates = (number(value, decimals) for value in (row.plain, row.normalized, row.se))
         expected = number(target.model.mean_by_depth[row.depth], decimals) if target.model else ""
-        mark = "* " if row.depth == target.depth else ""
+        mark = "* " if row.depth == target.depth and target.method != "lagged" else ""
         rows.append(
             [
                 f"{mark}{row.depth}",

@@ -115,7 +115,7 @@ def _draw_curve(axes: Axes, target: Estimate, color: str, last: int) -> None:
     axes.plot(depths, values, color=color, linewidth=1.8, marker=_dot(last), markersize=4)
     if target.model:
         axes.plot(target.model.mean_by_depth[: last + 1], color=color, linewidth=1.4, linestyle=(0, (4, 2.5)))
-    if target.depth is not None and target.depth < len(rows):
+    if target.depth is not None and target.depth < len(rows) and target.method != "lagged":
         axes.plot(target.depth, values[target.depth], "o", color=color, markersize=11, markerfacecolor="none")
 
 

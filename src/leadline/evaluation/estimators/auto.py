@@ -70,6 +70,7 @@ class Auto(Estimator):
             answer = replace(
                 answer,
                 method="latent",
+                depth=None,
                 interval_kind="model-based",
                 assumes=f"{_BY_MODEL} under the target too. {self.lagged.also_assumes()}",
                 _rests_on="a hidden-state model that passed its checks",

@@ -74,7 +74,7 @@ class Lagged(Estimator):
         value = min(max(value, low), high)
         answer = Answer(
             method="lagged",
-            depth=None,
+            depth=min(run.lags, statistics.windows.sums.deepest),  # Released programs index `by_depth` with it.
             value=value,
             interval_kind="first-order",
             interval_depth=None,
