@@ -27,7 +27,7 @@ import leadline as ll
 from leadline.chains.catalog import BUILT_IN
 from leadline.core.workers import thread_count
 
-NEW_CHECKS = ("serial-actions", "informative-dropout", "frequency-mismatch", "shared-actions")
+DESIGN_CHECKS = ("serial-actions", "informative-dropout", "frequency-mismatch", "shared-actions")
 UNDECLARED = {"switchback": "serial-actions", "ab-by-event": "serial-actions", "dropout": "informative-dropout"}
 PARTS = ("accuracy", "checks", "sepsis", "speed")
 
@@ -103,13 +103,13 @@ def raised(name: str, seed: int) -> set[str]:
 def checks(pool: ProcessPoolExecutor, seeds: range) -> None:
     def shares(name: str) -> dict[str, float]:
         codes = list(pool.map(raised, [name] * len(seeds), seeds, chunksize=10))
-        return {code: np.mean([code in one for one in codes]) for code in NEW_CHECKS}
+        return {code: np.mean([code in one for one in codes]) for code in DESIGN_CHECKS}
 
     for name, code in UNDECLARED.items():
         share = shares(name)[code]
         print(f"{name}, undeclared: `{code}` in {share:.1%}, target 95%: {verdict(share >= 0.95)}", flush=True)
     sound = [shares(name) for name in (*CASES, *BUILT_IN)]
-    for code in NEW_CHECKS:
+    for code in DESIGN_CHECKS:
         own = np.array([one[code] for one in sound])
         holds = verdict(own.mean() <= 0.01 and own.max() <= 0.03)
         print(f"`{code}` on {len(own)} sound logs: {own.mean():.2%} in all, {own.max():.1%} at most: {holds}")

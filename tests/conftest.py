@@ -12,6 +12,8 @@ import pytest
 from hypothesis import settings
 
 from leadline.cli import main
+from leadline.logs import stream
+from leadline.tables.large import dataset
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,6 +36,25 @@ def cli(capsys):
         return SimpleNamespace(status=status, out=out, err=err, json=parsed)
 
     return run
+
+
+@pytest.fixture
+def on_disk(monkeypatch):
+    """Once it is called, every log stays on disk, in parts of so many rows."""
+
+    def switch(part_rows=stream.PART_ROWS):
+        monkeypatch.setattr(dataset, "MAX_BYTES", -1)
+        monkeypatch.setattr(stream, "PART_ROWS", part_rows)
+
+    return switch
+
+
+@pytest.fixture(params=["memory", "disk"])
+def anywhere(request, on_disk):
+    """Runs a test with its logs in memory, and again on disk in small parts. It is the name of the place."""
+    if request.param == "disk":
+        on_disk(100)
+    return request.param
 
 
 @pytest.fixture

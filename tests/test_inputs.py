@@ -23,12 +23,11 @@ def trial():
     return pl.DataFrame(columns).with_columns(reward=pl.when(pl.col("time") != 10).then("reward"))
 
 
-@pytest.fixture(params=["memory", "disk"])
-def folder(request, tmp_path, monkeypatch):
+@pytest.fixture
+def folder(anywhere, tmp_path, monkeypatch):
     """Two files, each with two blank rows and a row of totals, and a third that is passed over."""
     monkeypatch.chdir(tmp_path)
-    if request.param == "disk":
-        monkeypatch.setattr(dataset, "MAX_BYTES", -1)
+    if anywhere == "disk":
         monkeypatch.setattr(dataset, "_BLOCK_BYTES", 4000)
         monkeypatch.setattr(stream, "PART_ROWS", 500)
     (tmp_path / "log").mkdir()
@@ -78,8 +77,8 @@ def test_effects_and_its_page(folder, tmp_path):
 
 def test_the_text_and_the_page(folder, cli, tmp_path):
     sentence = (
-        "Read 1,206 rows from 0.csv, 1.csv in log, passing over 1 file; used 1,080, and left out 4 blank, "
-        "2 of totals, 40 without a reward, 80 too early for the window."
+        "Read 1,206 rows from 0.csv, 1.csv in log; used 1,080, and left out 4 blank, "
+        "2 of totals, 40 without a reward, 80 too early for the window. Passed over 1 file."
     )
     flags = ("--behavior", "treat:0.5", "--target", "always:1")
     assert sentence in " ".join(cli("evaluate", folder, *flags, "--depth", 2, "--report", "page.html").out.split())

@@ -191,6 +191,25 @@ def test_a_planned_switchback_has_the_planned_width():
     assert "assumed-burn-in" in codes(ll.plan(log, rows=50_000))
 
 
+@pytest.mark.parametrize(("most", "is_whole"), [(30_000, True), (6000, False)])
+def test_a_plan_from_some_rows_keeps_the_noise_that_all_units_share(monkeypatch, most, is_whole):
+    rng, (unit, time) = np.random.default_rng(0), np.divmod(np.arange(40 * 2000), 2000)
+    action, reward = rng.integers(2, size=200)[time // 10], rng.normal(size=2000)[time] + rng.normal(size=len(time))
+    log = read({"unit": unit, "time": time, "block": time // 10, "action": action, "reward": reward}, "block")
+    expected = ll.plan(log, rows=400_000, burn_in=1).error
+    monkeypatch.setattr("leadline.evaluation.planning.switchback._TESTED_ROWS", most)
+    plan = ll.plan(log, rows=400_000, burn_in=1)
+    assert plan.error == pytest.approx(expected, rel=0.25)
+    assert ("some-units" not in codes(plan)) == is_whole
+
+
+def test_a_switchback_is_not_planned_for_an_error_out_of_reach():
+    pilot = read(switchback(blocks=150), "block")
+    assert "vast-log" in codes(ll.plan(pilot, error=1e-5, burn_in=8))
+    with pytest.raises(ll.InputError, match="No switchback reaches"):
+        ll.plan(pilot, error=1e-9, burn_in=8)
+
+
 def test_a_plan_for_an_ab_test_scales_with_the_units():
     plan = ll.plan(read(by_unit(), "unit"), BOTH, rows=8000)
     assert plan.error == pytest.approx(run(by_unit(1, 800), "unit").contrasts[0].interval().width / 2, rel=0.15)

@@ -14,8 +14,6 @@ from scipy import optimize, stats
 
 import leadline as ll
 from leadline.evaluation.excursion import equations
-from leadline.logs import stream
-from leadline.tables.large import dataset
 
 
 def mrt(seed=0, units=20, steps=30, actions=2, binary=False):
@@ -223,11 +221,10 @@ def test_a_phone_shows_all_of_each_chart(browse, tmp_path):
 
 
 @pytest.mark.parametrize("scale", ["difference", "ratio"])
-def test_a_log_on_disk_gives_the_same_result(tmp_path, monkeypatch, scale):
+def test_a_log_on_disk_gives_the_same_result(tmp_path, on_disk, scale):
     frame, options = mrt(actions=3, units=40, binary=True), {"moderator": ["x", "place"], "scale": scale, "lag": 1}
     expected = fitted(frame, **options).to_dict()
-    monkeypatch.setattr(dataset, "MAX_BYTES", 0)
-    monkeypatch.setattr(stream, "PART_ROWS", 100)
+    on_disk(100)
     frame.write_parquet(tmp_path / "log.parquet")
     same_numbers(fitted(tmp_path / "log.parquet", **options).to_dict(), expected)
 
@@ -367,15 +364,18 @@ def test_a_bad_power_is_refused(options, phrase):
         ll.plan(**{"power": 0.8, "effect": 0.1, "steps": 60, "behavior": "treat:0.5"} | options)
 
 
-def test_a_pilot_plans_in_participants_and_days():
+def test_a_pilot_plans_in_units_and_days():
     pilot = read(
         pl.DataFrame(trial()).with_columns(time=pl.datetime(2026, 1, 1) + pl.duration(hours=6 * pl.col("time")))
     )
     given = ll.plan(pilot, BOTH, units=90)
     assert (given.units, given.steps, given.days) == (90, 100, 25)
     assert given.contrasts[0].error == ll.plan(pilot, BOTH, rows=9000).contrasts[0].error
-    assert "90 participants with 100 decisions each over 25 days give about" in " ".join(str(given).split())
+    assert "90 units with 100 decisions each over 25 days give about" in " ".join(str(given).split())
     wanted = ll.plan(pilot, BOTH, error=0.1, days=50)
     pair = wanted.contrasts[0]
     assert pair.units_range[0] < pair.units == pytest.approx(pair.rows / 200, abs=1)
     assert (wanted.steps, "far-from-pilot" in codes(wanted)) == (200, True)
+    assert ll.plan(pilot, BOTH, error=0.5, steps=50_000).units == 1
+    with pytest.raises(ll.InputError, match="no timestamps"):
+        ll.plan(read(trial()), BOTH, units=90, days=7)

@@ -252,6 +252,8 @@ def test_anchors_that_batching_has_cast():
         return list(VectorRealign(env, ll.Localizer(ll.Offsets([0, 1]), ll.Probe())).reset()[1]["localizer_status"])
 
     assert statuses(1.0, None) == statuses(ll.Reading(1), None) == ["locked", "searching"]
+    seen, hidden = (np.ma.masked_array([1], mask) for mask in (False, True))
+    assert statuses(seen, hidden, np.ma.masked_array([1.0], True)) == ["locked", "searching", "searching"]
     with pytest.raises(ll.InputError, match=r"Reading\(value\)"):
         statuses(True, None)
 

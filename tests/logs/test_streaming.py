@@ -25,9 +25,8 @@ TARGETS = ["always:1", "rule:state == 1", "behavior"]
 
 
 @pytest.fixture(autouse=True)
-def _small_parts(monkeypatch):
-    monkeypatch.setattr(dataset, "MAX_BYTES", 0)
-    monkeypatch.setattr(stream, "PART_ROWS", 1000)
+def _small_parts(on_disk):
+    on_disk(1000)
 
 
 def trial(units=60, steps=100):
@@ -103,7 +102,7 @@ def test_the_model_sees_the_same_rows(tmp_path, monkeypatch, most):
 def test_a_few_long_units_get_their_blocks_and_their_drift(tmp_path, layout):
     frame = trial(4, 3000).with_columns(pl.col("reward") + pl.col("time") / 3000, time=pl.col("time") / 30)
     result = agree(both(frame, tmp_path, layout), method="window")
-    assert "Blocks of" in result.targets[0].assumes
+    assert "Batches of" in result.targets[0].assumes
     assert "reward-drift" in {finding.code for finding in result.findings}
 
 
@@ -242,6 +241,9 @@ def test_a_file_that_changes_and_a_unit_past_the_limit_are_refused(tmp_path, mon
     monkeypatch.setattr(limits, "ROWS_AT_ONCE", 2000)
     with pytest.raises(ll.InputError, match="a unit must fit in memory"):
         ll.evaluate(log, "always:1")
+    monkeypatch.setattr(limits, "ROWS_AT_ONCE", 3000)
+    monkeypatch.setattr(stream, "_parts_at_once", lambda *_: 2)
+    assert ll.evaluate(log, "always:1", depth=0).units == 2
     monkeypatch.setattr(limits, "ROWS_AT_ONCE", 10_000)
     trial(2, 100).write_parquet(tmp_path / "log1.parquet")
     with pytest.raises(ll.InputError, match=r"log1\.parquet has changed"):

@@ -14,13 +14,12 @@ from leadline.logs import stream
 from leadline.logs.log import sum_over
 from leadline.logs.units import units_of
 from leadline.report.evaluation.learning import learned_text
-from leadline.tables.large import dataset
 
 LAYOUTS = ["sorted", "units in any order", "by day", "shuffled text"]
 
 
 @pytest.fixture(autouse=True)
-def _small_parts_only(monkeypatch):
+def _small_parts_only(monkeypatch, on_disk):
     """A log of these tests has several parts, and reading it whole is an error."""
     arrays_from = stream.arrays_from
 
@@ -28,8 +27,7 @@ def _small_parts_only(monkeypatch):
         assert len(table) <= 3000, "The whole log was read."
         return arrays_from(table, roles)
 
-    monkeypatch.setattr(dataset, "MAX_BYTES", 0)
-    monkeypatch.setattr(stream, "PART_ROWS", 700)
+    on_disk(700)
     monkeypatch.setattr(stream, "arrays_from", of_one_part)
 
 
@@ -121,7 +119,7 @@ def test_a_plan_for_a_switchback_agrees(tmp_path, monkeypatch, layout, draws, mo
     monkeypatch.setattr(switchback, "_TESTS", 1)
     frame = pl.DataFrame(designs.switchback(units=12, blocks=30, draws=draws)).with_columns(rain=pl.col("time").sin())
     plan = agree(lambda log: ll.plan(log, error=0.05), frame, tmp_path, layout, randomized_by="block", exogenous="rain")
-    assert ("first 3,100 of the log's 4,320 rows, in 9 units" in plan.assumes) == (most < len(frame))
+    assert ("on 3,100 of the log's 4,320 rows, in 9 units" in plan.assumes) == (most < len(frame))
 
 
 def test_a_plan_with_declared_constants_agrees(tmp_path):

@@ -8,9 +8,8 @@ from helpers import codes, run
 
 import leadline as ll
 from leadline.chains.pomdp.grammar import parse
-from leadline.logs.log import arrays_of
+from leadline.logs.log import sum_over
 from leadline.tables.casts.times import times
-from leadline.tables.large import dataset
 from leadline.tables.sources import read_table
 
 CLEAN = 1500.236013986
@@ -27,10 +26,8 @@ def files(shared):
     return folder
 
 
-@pytest.fixture(params=["memory", "disk"])
-def anywhere(request, monkeypatch):
-    if request.param == "disk":
-        monkeypatch.setattr(dataset, "MAX_BYTES", -1)
+def run_lengths(log):
+    return sum_over(log, lambda part: np.diff(part.layout.run_edges).tolist())
 
 
 @pytest.mark.usefixtures("anywhere")
@@ -49,7 +46,7 @@ class TestLogs:
             40,
             pytest.approx(1),
         )
-        assert np.diff(arrays_of(log).layout.run_edges).tolist() == [100] * 40
+        assert run_lengths(log) == [100] * 40
 
     def test_clock_change(self, files):
         with pytest.raises(ll.InputError, match=r"'2026-11-01 01:06:00' follows .* repeated hour"):
@@ -66,12 +63,12 @@ class TestLogs:
         assert run(files / "savetxt.csv", depth=2).value == pytest.approx(run(columns, depth=2).value)
 
     def test_monthly(self, files):
-        def layout(**options):
-            return arrays_of(ll.read_log(files / "monthly.csv", behavior="treat:0.5", max_gap="7d", **options)).layout
+        def read(**options):
+            return ll.read_log(files / "monthly.csv", behavior="treat:0.5", max_gap="7d", **options)
 
         with pytest.raises(ll.InputError, match="dates='day-first'"):
-            ll.evaluate(ll.read_log(files / "monthly.csv", behavior="treat:0.5", max_gap="7d"), "always:1")
-        assert np.diff(layout(dates="day-first").run_edges).max() == 1
+            ll.evaluate(read(), "always:1")
+        assert max(run_lengths(read(dates="day-first"))) == 1
 
     def test_spill_error(self, files):
         log = ll.read_log(files / "spill-error.xlsx", behavior="treat:0.5")

@@ -98,3 +98,23 @@ def test_the_score_uses_each_ellipse_and_counts_what_it_leaves_out():
     )
     assert (result.scored, result.early, result.without_truth, result.unknown) == (2, 1, 1, 1)
     assert (result.rmse, result.coverage, findings[0].code) == (pytest.approx(5**0.5), 0.5, "low-coverage")
+
+
+def test_a_time_zone_is_suggested_although_the_first_fixes_are_missing():
+    poses, fixes, _ = run()
+    poses["time"], fixes["time"] = poses["time"] + 1.77e9, fixes["time"] + 1.77e9 + 3600
+    with pytest.raises(ll.InputError, match=r"time zones, give `time_offset=-3600`.*`time_offset=-3603`"):
+        ll.align(poses, fixes={name: column[2:] for name, column in fixes.items()}, **RIGID)
+
+
+def test_degrees_called_x_and_y_are_named():
+    poses, fixes, _ = run()
+    fixes |= {"x": 11.5 + fixes["x"] / 74_480, "y": 48.1 + fixes["y"] / 111_190}
+    assert "latitude and longitude" in codes(ll.align(poses, fixes=fixes, shift="rigid"))["model-does-not-fit"].remedy
+
+
+def test_a_rejected_fix_is_counted_as_left_out():
+    poses, fixes, _ = run(600)
+    fixes["x"][50] += 30
+    own = ll.align(poses, fixes=fixes, shift="rigid").inputs[1]
+    assert (own.rows_used, own.rows_left_out) == (99, {"rejected": 1})

@@ -8,10 +8,8 @@ import pytest
 from helpers import codes, trial
 
 import leadline as ll
-from leadline.logs import stream
 from leadline.logs.log import arrays_of
 from leadline.tables.casts.times import times
-from leadline.tables.large import dataset
 from leadline.tables.sources import read_table
 
 UNITS, STEPS = 6, 60
@@ -31,12 +29,8 @@ def runs(clock, **options):
     return len(arrays_of(ll.read_log(log_at(clock), behavior="treat:0.5", **options)).layout.run_edges[1:]) // UNITS
 
 
-@pytest.fixture(params=["memory", "disk"])
-def saved(request, tmp_path, monkeypatch):
-    if request.param == "disk":
-        monkeypatch.setattr(dataset, "MAX_BYTES", -1)
-        monkeypatch.setattr(stream, "PART_ROWS", 100)
-
+@pytest.fixture
+def saved(anywhere, tmp_path):
     def save(frame):
         frame.write_csv(tmp_path / "log.csv")
         return tmp_path / "log.csv"

@@ -7,7 +7,6 @@ from helpers import run, trial
 
 import leadline as ll
 from leadline.tables.casts.labels import label
-from leadline.tables.large import dataset
 
 LEVELS = [0.1, 0.3, 0.7]
 LOG = pl.DataFrame(trial(10, 30)).with_columns(
@@ -57,9 +56,8 @@ def test_single_precision_probabilities():
     assert value(stored, "always:1", behavior="treat:p") == value(LOG, "always:1", behavior="treat:p")
 
 
-@pytest.mark.parametrize("limit", [-1, dataset.MAX_BYTES])
-def test_files_of_both_precisions(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(dataset, "MAX_BYTES", limit)
+@pytest.mark.usefixtures("anywhere")
+def test_files_of_both_precisions(tmp_path):
     LOG[:150].write_parquet(tmp_path / "a.parquet")
     LOG[150:].with_columns(pl.col("state").cast(pl.Float32)).write_parquet(tmp_path / "b.parquet")
     for rule in RULES:
@@ -72,10 +70,9 @@ def test_binary_fractions_still_equal_themselves():
         assert value(frame, f"rule:x >= {(step + 990) / 1024}") == value(frame, f"rule:time >= {step}")
 
 
-@pytest.mark.parametrize("limit", [-1, dataset.MAX_BYTES])
+@pytest.mark.usefixtures("anywhere")
 @pytest.mark.parametrize("form", ["%.18e", "%.17E", "%.15f"])
-def test_savetxt(tmp_path, monkeypatch, form, limit):
-    monkeypatch.setattr(dataset, "MAX_BYTES", limit)
+def test_savetxt(tmp_path, form):
     np.savetxt(tmp_path / "a.csv", LOG[:140].to_numpy(), form, ",", header=",".join(LOG.columns))
     LOG[140:].write_csv(tmp_path / "b.csv")
     log = ll.read_log(tmp_path, behavior="treat:p")

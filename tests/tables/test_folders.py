@@ -25,7 +25,6 @@ from leadline.logs import stream
 from leadline.logs.log import arrays_of, stream_of
 from leadline.tables.formats import arrow, read_blocks
 from leadline.tables.formats.packed import zstd
-from leadline.tables.large import dataset
 from leadline.tables.sources import read_table
 
 UNITS, STEPS = ["007", "7", "a b/c", "ä=1", "x%20", "10"], 24
@@ -64,12 +63,11 @@ def clean():
     return pytest.approx(figures(answer(LOG)), rel=1e-10)
 
 
-@pytest.fixture(params=["memory", "disk"])
-def put(request, tmp_path, monkeypatch):
+@pytest.fixture
+def put(anywhere, tmp_path, monkeypatch):
     """It writes a file below the working folder. Each test that uses it runs in memory and on disk."""
     monkeypatch.chdir(tmp_path)
-    if request.param == "disk":
-        monkeypatch.setattr(dataset, "MAX_BYTES", -1)
+    if anywhere == "disk":
         monkeypatch.setattr(stream, "PART_ROWS", 50)
         monkeypatch.setattr(arrow, "_BLOCK_ROWS", 48)
 
@@ -143,7 +141,8 @@ def test_folders_as_polars_writes_them(put, clean):
 def test_folder_values_are_text_or_missing(put):
     for value in ("007", "7", "a%2Fb+c", "__HIVE_DEFAULT_PARTITION__", ""):
         put(f"seed=3/my%20site={value}/a.parquet", encoded(pl.DataFrame({"action": [1], "reward": [1.0]}), "parquet"))
-    table = arrays_of(ll.read_log("seed=3", behavior="treat:0.5")).setting.table
+    log = ll.read_log("seed=3", behavior="treat:0.5")
+    table = stream_of(log).dataset.table() if stream_of(log) else arrays_of(log).setting.table
     assert list(table.names) == ["action", "reward", "my site"]
     assert sorted(table.column("my site").fill_null("?")) == ["007", "7", "?", "?", "a/b+c"]
 

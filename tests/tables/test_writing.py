@@ -100,3 +100,13 @@ def test_no_command_replaces_an_input(cli, command):
         Path(name).write_text(content)
     assert "is also an input" in cli(*command.split()).err
     assert {name: Path(name).read_text() for name in INPUTS} == INPUTS
+
+
+def test_an_output_may_be_in_the_home_folder_or_begin_with_a_tilde(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    for name in ("~/log.csv", "~old.csv"):
+        assert cli("simulate", "fatigue", "--steps", 50, f"--out={name}").status == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["log.csv", "~old.csv"]
+    assert "also an input" in cli("learn", "log.csv", "--behavior", "treat:0.5", "--out=~/log.csv").err
+    assert "--out is required" in cli("learn", "log.csv", "--behavior", "treat:0.5").err

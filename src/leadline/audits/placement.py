@@ -27,6 +27,7 @@ from leadline.core.checks import Seed, generator, whole_number
 from leadline.core.errors import InputError
 from leadline.core.files import refuse_overwrite
 from leadline.core.findings import Finding
+from leadline.core.folders import from_home
 from leadline.core.progress import progress_bar
 from leadline.core.schema import json_object
 from leadline.core.words import counted
@@ -104,7 +105,7 @@ class Placement:
         from leadline.report.audit.placement_page import save_placement
 
         assert self._world is not None
-        save_placement(self, self._world, Path(path).expanduser(), self._inputs)
+        save_placement(self, self._world, from_home(path), self._inputs)
 
     def __repr__(self) -> str:
         from leadline.report.audit.placement import placement_text
@@ -114,7 +115,7 @@ class Placement:
 
 def check_landmark_path(path: Path, inputs: Sequence[Path]) -> None:
     refuse_overwrite(path, inputs)
-    if path.suffix.lower() != ".csv" or not path.resolve().parent.is_dir():
+    if path.suffix.lower() != ".csv" or not from_home(path).resolve().parent.is_dir():
         raise InputError(f"Cannot write landmarks to {path}.", "Name a .csv file in a folder that exists.")
 
 
@@ -163,19 +164,8 @@ def place(
     base = base.with_anchor(layouts.existing)
     allowed = np.setdiff1d(allowed_sites(world, among, mounted=isinstance(layouts.kind, Tags)), layouts.states)
     hint = f"--count, with {counted(len(allowed), 'free site')},"
-    count, chosen = whole_number(count, hint, 1, min(len(allowed), limits.PLACED)), list[int]()
-    work = sum(min(kept, len(allowed)) * episodes for kept, episodes in _rounds(base)) if method == "regret" else 1
-    with progress_bar("Choosing sites", count * work, show=progress) as done:
-        scores = EliminationScores(base, layouts, allowed, random)
-        while len(chosen) < count:
-            free = np.setdiff1d(allowed, chosen)
-            ranked = free[np.argsort(-scores.gains(free), kind="stable")]
-            if method == "eliminations":
-                done(1)
-            else:
-                ranked = _successive_halving(base, layouts, chosen, ranked, random, done)
-            chosen.append(int(ranked[0]))
-            scores.add(chosen[-1])
+    count = whole_number(count, hint, 1, min(len(allowed), limits.PLACED))
+    chosen = _choose(base, layouts, allowed, count, method, random, progress=progress)
     counts = np.unique(np.linspace(0, count, _MOST_COUNTS).round().astype(int)).tolist()
     with progress_bar("Measuring", len(counts) + _RANDOM_LAYOUTS + 1, show=progress) as done:
         if listed and are_drawn(goals):
@@ -225,6 +215,33 @@ def place(
         goals_of(base.with_anchor(placed), goals, random),
         world,
     )
+
+
+def _choose(
+    base: Deployment,
+    layouts: Layouts,
+    allowed: Ints,
+    count: int,
+    method: str,
+    random: np.random.Generator,
+    *,
+    progress: bool,
+) -> list[int]:
+    """So many of the allowed sites, each the best given those before it."""
+    chosen: list[int] = []
+    work = sum(min(kept, len(allowed)) * episodes for kept, episodes in _rounds(base)) if method == "regret" else 1
+    with progress_bar("Choosing sites", count * work, show=progress) as done:
+        scores = EliminationScores(base, layouts, allowed, random)
+        while len(chosen) < count:
+            free = np.setdiff1d(allowed, chosen)
+            ranked = free[np.argsort(-scores.gains(free), kind="stable")]
+            if method == "eliminations":
+                done(1)
+            else:
+                ranked = _successive_halving(base, layouts, chosen, ranked, random, done)
+            chosen.append(int(ranked[0]))
+            scores.add(chosen[-1])
+    return chosen
 
 
 def _assumed_goal(world: World, goals: object) -> list[Finding]:

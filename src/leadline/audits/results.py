@@ -10,6 +10,7 @@ from typing import Any
 
 from leadline.core.arrays import Ints
 from leadline.core.findings import Finding
+from leadline.core.folders import from_home
 from leadline.core.schema import json_object
 from leadline.rollouts.worst_goal import Goals
 from leadline.worlds.world import World
@@ -202,7 +203,7 @@ class Audit:
         """Write one self-contained HTML page, with the map if the world has one."""
         from leadline.report.audit.page import save_audit
 
-        save_audit(self, self._map, Path(path).expanduser())
+        save_audit(self, self._map, from_home(path))
 
     def __repr__(self) -> str:
         from leadline.report.audit.text import audit_text

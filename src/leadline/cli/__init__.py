@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
 
 from leadline import __version__
 from leadline.cli.align import align
@@ -52,7 +52,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             sys.stdout.flush()
     except CycloptsError as error:
         command = f"{tokens[0]} " if tokens[0] in app else ""
-        exit_with(InputError(str(error), f"See leadline {command}--help."), as_json="--json" in tokens)
+        cause = str(error)
+        if isinstance(error, MissingArgumentError) and not error.keyword and "Did you mean" not in cause:
+            cause = f"{error.argument.name} is required." if error.argument else cause
+        exit_with(InputError(cause, f"See leadline {command}--help."), as_json="--json" in tokens)
     except InputError as error:
         exit_with(error, as_json="--json" in tokens)
     except MemoryError:

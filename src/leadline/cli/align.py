@@ -10,6 +10,7 @@ from cyclopts import Parameter
 import leadline as ll
 from leadline.cli.flags import DEFAULT_READ_FLAGS, ReadFlags
 from leadline.cli.output import JsonFlag, print_result, spinner
+from leadline.core.folders import from_home
 
 
 def align(
@@ -62,15 +63,15 @@ def align(
     from leadline.replay.sources import files_of
 
     inputs = files_of(poses, fixes, ranges, beacons, truth, times)
-    check_output(out.expanduser(), inputs)
+    check_output(from_home(out), inputs)
     if transform is not None:
-        check_output(transform.expanduser(), inputs, shift)
-        if transform.expanduser().resolve() == out.expanduser().resolve():
+        check_output(from_home(transform), inputs, shift)
+        if from_home(transform).resolve() == from_home(out).resolve():
             raise ll.InputError(f"--out and --transform both name {out}.", "Give each a file of its own.")
     if report is not None:
         from leadline.report.page import check_page_path
 
-        check_page_path(report.expanduser(), inputs)
+        check_page_path(from_home(report), inputs)
     with spinner("Aligning"):
         result = ll.align(
             poses,

@@ -12,6 +12,7 @@ from cyclopts import Group, Parameter
 
 import leadline as ll
 from leadline.cli.output import JsonFlag, print_result, spinner
+from leadline.core.folders import from_home
 
 _WORLD = Parameter(group=Group("World", sort_key=1))
 _LOCALIZER = Parameter(group=Group("Policy and localizer", sort_key=2))
@@ -163,7 +164,7 @@ def audit(
     if report is not None:
         from leadline.report.page import check_page_path
 
-        check_page_path(report.expanduser(), [])
+        check_page_path(from_home(report), [])
     with spinner("Auditing"):
         options = deployment.options()
         result = ll.audit(
@@ -209,7 +210,7 @@ def place(
     if report is not None:
         from leadline.report.page import check_page_path
 
-        check_page_path(report.expanduser(), inputs)
+        check_page_path(from_home(report), inputs)
     result = ll.place(
         world, count, anchor=anchor, among=among, method=method, **options, rng=seed, progress=sys.stderr.isatty()
     )

@@ -6,7 +6,7 @@ Cyclopts flattens each dataclass into one flag for each field, and takes the hel
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
@@ -16,6 +16,7 @@ POLICIES = Parameter(group=Group("Policies", sort_key=1))
 CONSTANTS = Parameter(group=Group("Declared constants", sort_key=4))
 _COLUMNS = Parameter(group=Group("Columns (those named like their flag need no flag)", sort_key=2))
 _COVARIATES = Parameter(group=Group("Columns that reduce noise", sort_key=2.5), consume_multiple=True)
+_LARGE = Parameter(group=Group("Large logs", sort_key=9))
 _FORMAT = Parameter(group=Group("How the files are written (detected unless given)", sort_key=9))
 
 
@@ -59,6 +60,8 @@ class LogFlags(ReadFlags):
         control: Columns known before their row's action. They reduce noise, and earlier actions may move them.
         randomized_by: The columns whose values share one draw, such as a block, the unit or a store. By default each
             row's action was drawn on its own.
+        cluster: The address of a Dask scheduler, whose workers then read the files.
+        scratch: The folder for working copies of a large log. A cluster's workers must share it.
     """
 
     treatment: Annotated[str | None, POLICIES] = None
@@ -72,9 +75,11 @@ class LogFlags(ReadFlags):
     max_gap: str | None = None
     exogenous: Annotated[list[str] | None, _COVARIATES] = None
     control: Annotated[list[str] | None, _COVARIATES] = None
+    cluster: Annotated[str | None, _LARGE] = None
+    scratch: Annotated[Path | None, _LARGE] = None
 
-    def read(self, files: list[Path], behavior: str, **where: Any) -> "ll.Log":
-        return ll.read_log(files, behavior=behavior, progress=sys.stderr.isatty(), **asdict(self), **where)
+    def read(self, files: list[Path], behavior: str) -> "ll.Log":
+        return ll.read_log(files, behavior=behavior, progress=sys.stderr.isatty(), **asdict(self))
 
 
 DEFAULT_LOG_FLAGS = LogFlags()

@@ -15,13 +15,13 @@ from leadline.cli.flags import CONSTANTS, DEFAULT_LOG_FLAGS, POLICIES, LogFlags
 from leadline.cli.output import JsonFlag, print_result, spinner
 from leadline.core.errors import InputError
 from leadline.core.files import refuse_overwrite
+from leadline.core.folders import from_home
 from leadline.evaluation.estimators import Estimand, Method, Scale
 
 _QUESTION = Parameter(group=Group("The question (give one)", sort_key=0))
 _POWER = Parameter(group=Group("The power of a micro-randomized trial", sort_key=0.5))
 _ESTIMAND = Parameter(group=Group("What to estimate", sort_key=2.7))
 _METHOD = Parameter(group=Group("Method", sort_key=3))
-_LARGE = Parameter(group=Group("Large logs", sort_key=9))
 
 
 def evaluate(
@@ -46,8 +46,6 @@ def evaluate(
     action_overlap: Annotated[float | None, CONSTANTS] = None,
     occupancy: Annotated[float | None, CONSTANTS] = None,
     reward_range: Annotated[tuple[float, float] | None, CONSTANTS] = None,
-    cluster: Annotated[str | None, _LARGE] = None,
-    scratch: Annotated[Path | None, _LARGE] = None,
     table: Path | None = None,
     report: Path | None = None,
     json: JsonFlag = False,
@@ -89,15 +87,13 @@ def evaluate(
         action_overlap: A bound on the importance ratio of one action. By default it is computed from the policies.
         occupancy: A bound on how many times more often the target visits any state. By default there is none.
         reward_range: The lowest and highest possible reward.
-        cluster: The address of a Dask scheduler, whose workers then read the files.
-        scratch: The folder for working copies of a large log. A cluster's workers must share it.
         table: A .csv, .md or .tex file to write the answers to, for a paper.
         report: An .html file to write: one self-contained page with the answer, charts and findings.
     """
     arguments = dict(locals())
     _check_outputs(log, [behavior, *target], table, report)
     with spinner("Reading the log"):
-        checked = reading.read(log, behavior, cluster=cluster, scratch=scratch)
+        checked = reading.read(log, behavior)
     with spinner("Summing effects and checking models (the first run also compiles, which takes a while)"):
         result = ll.evaluate(
             checked,
@@ -122,7 +118,7 @@ def evaluate(
         from leadline.report.evaluation.page import save_evaluation
 
         with spinner("Drawing the report"):
-            save_evaluation(result, report.expanduser(), _command(evaluate, **arguments))
+            save_evaluation(result, from_home(report), _command(evaluate, **arguments))
     _finish(result, table, report, as_json=json)
 
 
@@ -152,7 +148,7 @@ def effects(
         log: CSV, Parquet, Excel, Stata or other tables, or patterns or folders of them, with a row for each decision.
         behavior: The policy that made the log, such as treat:0.6 or treat:COLUMN.
         moderator: Columns, known before the action, in which the effect is linear.
-        lag: The outcome is the reward so many rows after the action.
+        lag: The outcome is the one reward so many rows after the action. For their sum, see `evaluate --lags`.
         scale: difference fits by WCLS; ratio, for a binary outcome or a count, gives the log ratio by EMEE.
         reference: The action that the others are compared with. By default it is the untreated one, or the first.
         numerator: The numerator probability of the treatment, or its column. By default the mean probability.
@@ -177,22 +173,22 @@ def effects(
         from leadline.report.evaluation.effects_page import save_effects
 
         with spinner("Drawing the report"):
-            save_effects(result, report.expanduser(), _command(effects, **arguments))
+            save_effects(result, from_home(report), _command(effects, **arguments))
     _finish(result, table, report, as_json=json)
 
 
 def _check_outputs(log: list[Path], policies: list[str], table: Path | None, report: Path | None) -> None:
     from leadline.logs.policies.spec import policy_files
 
-    inputs = [file.expanduser() for file in (*log, *(file for policy in policies for file in policy_files(policy)))]
+    inputs = [from_home(file) for file in (*log, *(file for policy in policies for file in policy_files(policy)))]
     if table is not None:
         from leadline.report.evaluation.tables import check_table_path
 
-        check_table_path(table.expanduser(), inputs)
+        check_table_path(from_home(table), inputs)
     if report is not None:
         from leadline.report.page import check_page_path
 
-        check_page_path(report.expanduser(), inputs)
+        check_page_path(from_home(report), inputs)
 
 
 def _finish(result: "ll.Evaluation | ll.Effects", table: Path | None, report: Path | None, *, as_json: bool) -> None:
@@ -301,12 +297,13 @@ def plan(
         rows: The size of the planned log, in all.
         error: The error to reach, in reward units. With a pilot, half the width of evaluate's interval. Without one,
             a bound on the root-mean-square error of method calibrated.
-        units: The number of participants, with a pilot or with --effect.
+        units: The number of units, with a pilot, or of participants, with --effect.
         power: The power to reach for the test of the excursion effect, such as 0.8.
         effect: The mean effect over the days, in standard deviations of the outcome.
         initial_effect: The effect on the first day. With it the effect is linear in the day, and else constant.
         peak_day: The day on which the effect turns. With it the effect is quadratic, and by default starts at 0.
-        availability: The share of the decisions at which a participant is available.
+        availability: The share of the decisions at which a participant is available. For a pilot's column of that,
+            see --available.
         behavior: The policy that made the pilot. Without a pilot, the planned one: by default the best treat:P.
         target: A policy to plan for, as for `leadline evaluate`. Repeat the flag to plan for contrasts too.
         level: The confidence level, with a pilot.

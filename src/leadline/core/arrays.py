@@ -25,3 +25,11 @@ def frozen(array: NDArray[_Scalar]) -> NDArray[_Scalar]:
 def first_true(mask: Bools) -> int | None:
     """The index of the first true entry, if there is one."""
     return int(mask.argmax()) if mask.any() else None
+
+
+def extremes(values: Floats) -> tuple[float, float]:
+    """The lowest and the highest value that is not NaN, or NaN if there is none."""
+    low, high = values.min(), values.max()  # These are several times as quick as those that skip NaN.
+    if np.isnan(low):
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return float(low), float(high)

@@ -13,7 +13,10 @@ _KEYWORDS = {"seed": "rng", "target": "targets"}  # Any other keyword is its fla
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?!\w|[.,]\d)"
 # A plain word after a flag is its value only if it is a SPEC or a choice. Any other value must be written in quotes.
-_WORD = r"\w+:\S*\w|(?:auto|none|excel|yyyymmdd|numbers|day-first|month-first|seek|rigid|similarity|affine)\b"
+_WORD = (
+    r"\w+:\S*\w|(?:auto|none|excel|yyyymmdd|numbers|day-first|month-first|seek|rigid|similarity|affine"
+    r"|total|difference|planned|landmarks)\b"
+)
 _FLAG = re.compile(
     rf"{_QUOTED}|`[^`]*`|"
     r"(?<![^\s(])--([a-z]+(?:-[a-z]+)*)(?![\w/\\-]|\.\w)"  # Paths are not quoted, and --old.csv is no flag.

@@ -17,7 +17,7 @@ from typing import BinaryIO
 
 from leadline.core import limits, temporary
 from leadline.core.errors import InputError
-from leadline.core.folders import expand_path
+from leadline.core.folders import expand_path, from_home
 
 
 def read_bytes(path: Path) -> bytes:
@@ -33,7 +33,8 @@ def read_bytes(path: Path) -> bytes:
 
 def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
     """Stop before an output replaces one of the files it is made from. An input may be a pattern or a folder."""
-    if os.path.exists(output) and any(_includes(source, output) for source in inputs):  # noqa: PTH110 - It never raises.
+    file = from_home(output)
+    if os.path.exists(file) and any(_includes(source, file) for source in inputs):  # noqa: PTH110 - It never raises.
         raise InputError(f"The output {output} is also an input.", "Choose another name for the output.")
 
 
@@ -50,7 +51,7 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     It writes a temporary file beside the target, and renames that. A `durable` file is also flushed to the disk, which
     scratch files do not need.
     """
-    target = path.resolve()
+    target = from_home(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is not an ordinary file.", "Give the name of a file.")
     part = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
@@ -76,7 +77,7 @@ class Scratch:
     """
 
     def __init__(self, parent: str | os.PathLike[str] | None) -> None:
-        self._parent = Path(gettempdir() if parent is None else parent).expanduser().absolute()
+        self._parent = from_home(gettempdir() if parent is None else parent).absolute()
 
     @cached_property
     def folder(self) -> Path:

@@ -36,6 +36,11 @@ def is_marker(name: str) -> bool:
     return _MARKER.fullmatch(name) is not None
 
 
+def from_home(path: str | os.PathLike[str]) -> Path:
+    """The path with a leading `~` expanded. `Path.expanduser` would raise for a name such as `~old.csv`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def expand_path(path: Path, suffixes: tuple[str, ...] = ()) -> Expansion:
     """The files that a path, a glob pattern or a folder stands for.
 
@@ -44,7 +49,7 @@ def expand_path(path: Path, suffixes: tuple[str, ...] = ()) -> Expansion:
     """
     if "\0" in str(path):
         raise InputError(f"Cannot read {str(path)!r}: it is not a path.", "Name a file.")
-    path, suffixes = Path(os.path.expanduser(path)), (*_TABLE_SUFFIXES, *suffixes)  # noqa: PTH111
+    path, suffixes = from_home(path), (*_TABLE_SUFFIXES, *suffixes)
     if os.path.isdir(path):  # noqa: PTH112
         if (found := _sorted(_walk(path, suffixes), path)).files:
             return found

@@ -23,7 +23,7 @@ WHOLE_FILE_BYTES = 1 << 30
 
 ## Evaluating
 
-# Rows in one unit, or in a log for `learn` or `plan`.
+# Rows in one unit.
 ROWS_AT_ONCE = 300_000_000
 # Actions.
 ACTIONS = 1_000_000

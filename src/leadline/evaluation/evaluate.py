@@ -9,6 +9,7 @@ from leadline.core import limits
 from leadline.core.checks import whole_number
 from leadline.core.errors import InputError
 from leadline.core.findings import sort_by_severity
+from leadline.core.folders import from_home
 from leadline.core.words import listed, quoted
 from leadline.evaluation.accounting import answered_input
 from leadline.evaluation.analysis import Question, analyse, analyse_groups, prepare
@@ -95,7 +96,7 @@ def evaluate(
     named, covariates = named_targets(targets), (adjust,) if isinstance(adjust, str) else tuple(adjust or ())
     question = Question(log, named, kind, options, mixing_time, occupancy, by, covariates, per)
     _refuse_conflicts(question)
-    inputs += [file.expanduser().absolute() for policy in named.values() for file in policy_files(policy)]
+    inputs += [from_home(file).absolute() for policy in named.values() for file in policy_files(policy)]
     run = partial(_evaluation, question, _call(named, **given), tuple(inputs))
     return run(None) if per is None else ratio_of(run, per)
 

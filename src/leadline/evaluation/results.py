@@ -3,13 +3,13 @@
 import math
 import os
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 import polars as pl
 
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
+from leadline.core.folders import from_home
 from leadline.core.inputs import InputSummary
 from leadline.core.schema import finite_or_none, json_object
 from leadline.core.words import listed, quoted
@@ -403,7 +403,7 @@ class Evaluation(_Answers):
         """Write the answers as CSV, Markdown or LaTeX, by the ending: `.csv`, `.md` or `.tex`."""
         from leadline.report.evaluation.tables import save_evaluation_table
 
-        save_evaluation_table(self, Path(path).expanduser())
+        save_evaluation_table(self, from_home(path))
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page, with charts.
@@ -413,7 +413,7 @@ class Evaluation(_Answers):
         """
         from leadline.report.evaluation.page import save_evaluation
 
-        save_evaluation(self, Path(path).expanduser())
+        save_evaluation(self, from_home(path))
 
     def _repr_html_(self) -> str:
         from leadline.report.evaluation.page import evaluation_summary

@@ -130,7 +130,9 @@ def _reading(infos: dict[str, Any], index: int) -> Any:
     if kind in "biu":
         cause = f"The anchors were batched as {infos[ANCHOR].dtype}, which may have changed some of them."
         raise InputError(cause, "In each sub-environment, put leadline.Reading(value) in info['anchor'].")
-    return None if kind == "f" and np.isnan(reading).all() else reading
+    if kind != "f" or not (missing := np.isnan(reading)).any():
+        return reading
+    return None if missing.all() else np.ma.masked_array(reading, missing)
 
 
 class VectorShift(_VectorWrapper):
@@ -180,6 +182,9 @@ class VectorRealign(_VectorWrapper):
         fixed_info: bool = False,
     ) -> None:
         super().__init__(env)
+        batcher = env.unwrapped
+        if hasattr(batcher, "_add_info"):
+            vars(batcher)["_add_info"] = partial(_add_info_with_masks, batcher._add_info)
         self.localizers = tuple(copy.copy(localizer) for _ in range(self.num_envs))
         source, inner = env.single_observation_space, _unshifted_in(env)
         self._adapters = [
@@ -188,6 +193,13 @@ class VectorRealign(_VectorWrapper):
         ]
         self._set_up(fixed_info)
         self._maps_actions = localizer.shifts.commands == "sensor" or filter_of(localizer).spec.actor.overrides
+
+
+def _add_info_with_masks(add_info: Any, infos: dict[str, Any], own: dict[str, Any], index: int) -> Any:
+    """Gymnasium's batching drops an array's mask, which would turn what lay under it into a reading. NaN survives."""
+    if isinstance(reading := own.get(ANCHOR), np.ma.MaskedArray):
+        own = own | {ANCHOR: np.ma.filled(reading.astype(np.float64), np.nan)}
+    return add_info(infos, own, index)
 
 
 def _unshifted_in(env: Any) -> Unshifted | None:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from leadline.core import limits
-from leadline.core.arrays import Bools, Floats, Ints, first_true
+from leadline.core.arrays import Bools, Floats, Ints, extremes, first_true
 from leadline.core.errors import InputError
 from leadline.core.words import quoted
 from leadline.logs.blocks import Blocks, find_blocks
@@ -18,8 +18,10 @@ from leadline.logs.policies.lookback import LoggedPast
 from leadline.logs.policies.spec import Policy, apply_policy, policy_files
 from leadline.logs.policies.table import read_policy_table
 from leadline.tables.casts.labels import Labels, count_codes, find_label, flags, label, label_order, labels
-from leadline.tables.casts.numbers import numbers
+from leadline.tables.casts.numbers import cleaned, numbers
 from leadline.tables.table import Table
+
+_BINARY = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class LogArrays:
         return self.on_rows(self.blocks.draw_rows) if self.blocks else self
 
     @cached_property
+    def reward_extremes(self) -> tuple[float, float]:
+        """The lowest and the highest reward, or NaN if there is none."""
+        return extremes(self.rewards)
+
+    @cached_property
     def past(self) -> LoggedPast:
         return LoggedPast(self.layout.unit_edges, self.roles.action, self.actions)
 
@@ -114,7 +121,7 @@ def arrays_from(table: Table, roles: Roles) -> LogArrays:
     """Sort a table, encode its actions and rewards, and apply the behavior policy to it."""
     table, layout = arrange(table, roles.unit, roles.time, roles.max_gap, ties=bool(roles.randomized_by))
     setting, actions, unavailable_actions = _encode_actions(table, roles)
-    return LogArrays(
+    log = LogArrays(
         roles,
         setting,
         layout,
@@ -123,6 +130,8 @@ def arrays_from(table: Table, roles: Roles) -> LogArrays:
         apply_policy(roles.behavior, setting, LoggedPast(layout.unit_edges, roles.action, actions)),
         unavailable_actions,
     )
+    _refuse_vast_rewards(log)
+    return log
 
 
 def _encode_actions(table: Table, roles: Roles) -> tuple[Setting, Ints, dict[str, int]]:
@@ -155,7 +164,7 @@ def action_labels(table: Table, roles: Roles, *, truth: bool) -> Labels:
     column = table.column(roles.action)
     if len(column) > limits.ACTIONS and (column.dtype.is_float() or column.dtype == pl.String):
         check_action_count(column.n_unique() - 1, roles)
-    return labels(table, roles.action, truth=truth)
+    return labels(table, roles.action, truth=truth, is_known=roles.actions is not None)
 
 
 def availability(table: Table, roles: Roles) -> Bools | None:
@@ -188,8 +197,22 @@ def check_action_count(count: int, roles: Roles) -> None:
 
 
 def _rewards(table: Table, name: str) -> Floats:
-    rewards = numbers(table, name)
-    if max(-np.fmin.reduce(rewards), np.fmax.reduce(rewards)) > 1e100:  # Beyond this, sums of squares overflow.
-        remedy = "Correct it, or leave the cell empty if the reward is unknown."
-        raise table.error(first_true(np.abs(rewards) > 1e100) or 0, name, "{value} is not a finite reward.", remedy)
-    return rewards
+    """Numbers, or true and false, as R and pandas write a binary outcome."""
+    try:
+        return numbers(table, name)
+    except InputError:
+        if table.column(name).dtype != pl.String:
+            raise
+        words = cleaned(table.column(name)).str.to_lowercase()
+        if not words.drop_nulls().is_in(list(_BINARY)).all():
+            raise
+        return words.replace_strict(_BINARY, return_dtype=pl.Float64).to_numpy()
+
+
+def _refuse_vast_rewards(log: LogArrays) -> None:
+    if max(map(abs, log.reward_extremes)) > 1e100:  # Beyond this, sums of squares overflow.
+        row, remedy = (
+            first_true(np.abs(log.rewards) > 1e100),
+            "Correct it, or leave the cell empty if the reward is unknown.",
+        )
+        raise log.setting.table.error(row or 0, log.roles.reward, "{value} is not a finite reward.", remedy)

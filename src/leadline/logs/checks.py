@@ -20,6 +20,7 @@ from leadline.logs.arrays import LogArrays, Roles
 from leadline.logs.blocks import BlockIndex, index_of
 from leadline.logs.designs.checks import DesignChecks, check_design, coarsest_column, sample_draws
 from leadline.logs.designs.kinds import design_from
+from leadline.logs.exports import check_copied_rows, check_ids, check_missing_code
 from leadline.logs.frequencies import (
     ActionCounts,
     LogMetadata,
@@ -183,10 +184,12 @@ def check_log(log: LogArrays, total: int | None) -> LogChecks:
     unused = [name for name in table.names if name not in roles.columns]
     _refuse_impossible_actions(draws)
     part_findings = (
-        *(() if roles.unit else _check_unnamed_unit(table, unused)),
+        *(check_ids(table, roles.unit, log.layout) if roles.unit else _check_unnamed_unit(table, unused)),
         *(() if roles.time else _check_unnamed_time(table, unused, log.layout)),
         *check_policy_columns(log, log.behavior, roles.behavior_name),
         *impossible_probabilities(draws),
+        *check_copied_rows(log),
+        *check_missing_code(log),
     )
     return LogChecks(
         units=log.layout.units,

@@ -125,7 +125,7 @@ def _check_day_order(table: Table, time: str, same_unit: Bools, largest: float) 
 
 
 def unit_names(table: Table, unit: str, role: str = "unit") -> tuple[pl.Series, pl.Series]:
-    """The unit column in run-length encoding: the unit of each block of equal cells, and the blocks' lengths.
+    """The unit column in run-length encoding: the unit of each stretch of equal cells, and their lengths.
 
     Units are names: `007` and `7` differ, and `NA` may be somebody's initials.
     """
@@ -207,6 +207,8 @@ def _refuse_repeats(table: Table, unit: str | None, time: str, repeats: Bools, l
     if local is not None and clock_change.in_repeated_hour(local[1:][repeats]).all() and len(table) > 2 * repeats.sum():
         shared += ", which may be in the repeated hour of a clock change"
         remedy = f"{clock_change.REMEDY} If the clock did not change: {remedy[0].lower()}{remedy[1:]}"
+    if (count := int(repeats.sum())) > 1:
+        remedy += f" At least {count:,} rows repeat so: look for a copy of a file, or exports that overlap."
     raise InputError(f"{table.where(row)} and {table.where(row + 1)} both have {shared}.", remedy)
 
 
@@ -228,8 +230,9 @@ def _largest_step(max_gap: Gap | None, kind: str, tick: int | None) -> float | N
             "For timestamps, give 30min, 6h or 2d when you read the log.",
         )
     if kind != "stamp" and seconds is not None:
+        in_seconds = f"{real_number(size, '--max-gap', above=0) * seconds:.15g}"
         raise InputError(
             f"--max-gap is a duration: {quoted(max_gap)}.",
-            "The times are plain numbers, so give one when you read the log.",
+            f"The times are plain numbers, so give one when you read the log. In seconds it is {in_seconds}.",
         )
     return real_number(size, "--max-gap", above=0) * (1 if seconds is None else seconds * 1e6)

@@ -15,6 +15,7 @@ from leadline.core import limits
 from leadline.core.errors import InputError
 from leadline.core.files import Scratch
 from leadline.core.findings import Finding
+from leadline.core.folders import from_home
 from leadline.core.inputs import InputSummary
 from leadline.core.words import counted, listed
 from leadline.core.workers import Workers
@@ -100,8 +101,10 @@ def stream_of(log: Log) -> Stream | None:
 
 
 def arrays_of(log: Log) -> LogArrays:
-    """The arrays behind a log. One on disk is read whole for this."""
-    return rows.contents if isinstance(rows := _require_log(log)._rows, Stream) else rows
+    """The arrays behind a log in memory."""
+    rows = _require_log(log)._rows
+    assert isinstance(rows, LogArrays)
+    return rows
 
 
 def roles_of(log: Log) -> Roles:
@@ -208,9 +211,7 @@ def read_log(
     """
     spec_kind(behavior)
     options, listing = ReadOptions(separator, encoding, decimal, header_line, sheet, dates), listing_of(source)
-    files = tuple(
-        file.expanduser().absolute() for file in (*(listing.paths if listing else ()), *policy_files(behavior))
-    )
+    files = tuple(from_home(file).absolute() for file in (*(listing.paths if listing else ()), *policy_files(behavior)))
 
     def roles(table: Table) -> Roles:
         action_column = table.require(

@@ -39,12 +39,6 @@ class SelectedStream(Stream):
     def checks(self) -> LogChecks:
         return replace(self._whole.checks, units=self.selection.units)
 
-    @cached_property
-    def contents(self) -> LogArrays:
-        selected = self.selection.of(self._whole.contents)
-        assert selected
-        return selected
-
     def fold(self, work: Callable[[LogArrays], _Sum], mentions: Iterable[str] = (), *, light: bool = False) -> _Sum:
         total: _Sum = self._whole.fold(partial(_on_selected, self.selection, work), mentions, light=light).value
         return total

@@ -70,16 +70,6 @@ class Stream:
         assert self._checks is not None
         return self._checks
 
-    @cached_property
-    def contents(self) -> LogArrays:
-        """The whole log, read into memory."""
-        if len(self.dataset) > limits.ROWS_AT_ONCE:
-            cause = f"This needs the whole log in memory, and it has {len(self.dataset):,} rows."
-            raise InputError(cause, f"Give a part of it: the limit is {limits.ROWS_AT_ONCE:,} rows.")
-        return arrays_from(
-            replace(_contiguous(self.dataset.table(self.roles.columns), self.roles), conventions=None), self.roles
-        )
-
     def fold(self, work: Callable[[LogArrays], _Sum], mentions: Iterable[str] = (), *, light: bool = False) -> _Sum:
         """The sum of `work` over the parts, added in their order so that it does not depend on the workers.
 
@@ -114,8 +104,9 @@ class Stream:
 
     def _parts(self, columns: list[str], joined: int) -> list[Dataset] | list[Partition]:
         if self._edges is None:
-            return self._partitions.buckets(columns)
-        edges = [*self._edges[:-1:joined], self._edges[-1]]
+            return self._partitions.parts(columns)
+        are_short = np.diff(self._edges).max() <= 2 * PART_ROWS  # Long units make long parts, which stay apart.
+        edges = [*self._edges[: -1 : joined if are_short else 1], self._edges[-1]]
         return [self.dataset.slice(start, stop) for start, stop in pairwise(edges)]
 
     @cached_property
@@ -172,17 +163,17 @@ def _partition_keys(unit: str, table: Table) -> NDArray[np.uint64]:
 
 @dataclass(frozen=True, eq=False)
 class _ChunkIndex:
-    """What the first pass learns from a range of rows. A block is a sequence of consecutive rows with one unit.
+    """What the first pass learns from a range of rows. A stretch is a sequence of consecutive rows with one unit.
 
     Attributes:
         rows: The number of rows.
         actions: For each spelling of an action, whether it occurs in an available row.
-        first: The unit of the first block.
-        last: The unit of the last block.
-        first_length: The number of rows in the first block.
-        ascending: Whether the blocks' units are strictly increasing.
-        hashes: A hash of each block's unit, or None if the blocks are too many.
-        middle: Where the first block begins that lies a whole part into the range, if one does.
+        first: The unit of the first stretch.
+        last: The unit of the last stretch.
+        first_length: The number of rows in the first stretch.
+        ascending: Whether the stretches' units are strictly increasing.
+        hashes: A hash of each stretch's unit, or None if the stretches are too many.
+        middle: Where the first stretch begins that lies a whole part into the range, if one does.
     """
 
     rows: int

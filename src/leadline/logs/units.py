@@ -40,9 +40,14 @@ def in_name_order(units: pl.DataFrame) -> Ints:
     return units.select(pl.arg_sort_by(NAME_ORDER)).to_series().to_numpy().astype(np.int64)
 
 
-def first_units(log: Log, *, units: int | None = None, rows: int | None = None) -> pl.DataFrame:
-    """The first units by name, as from `units_of`: at most so many, and no more than it takes to hold so many rows."""
-    return sum_over(log, partial(_first_in_part, units or log.rows, rows or log.rows)).frame
+def first_units(
+    log: Log, *, units: int | None = None, rows: int | None = None, steps: int | None = None
+) -> pl.DataFrame:
+    """The first units by name, as from `units_of`: at most so many, and no more than it takes to hold so many rows.
+
+    Only the first `steps` rows of each unit count.
+    """
+    return sum_over(log, partial(_first_in_part, units or log.rows, rows or log.rows, steps or log.rows)).frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,5 +65,5 @@ def _first_of(units: pl.DataFrame, max_units: int, max_rows: int) -> _FirstUnits
     return _FirstUnits(units.sort(NAME_ORDER).head(max_units).filter(earlier < max_rows), max_units, max_rows)
 
 
-def _first_in_part(max_units: int, max_rows: int, log: LogArrays) -> _FirstUnits:
-    return _first_of(units_of(log), max_units, max_rows)
+def _first_in_part(max_units: int, max_rows: int, max_steps: int, log: LogArrays) -> _FirstUnits:
+    return _first_of(units_of(log).with_columns(pl.col("rows").clip(upper_bound=max_steps)), max_units, max_rows)

@@ -148,11 +148,14 @@ def align(
         ),
         origin=readings.origin,
         receiver=result.receiver,
-        inputs=(*_inputs(run, matched, recording), *filter(None, [of_truth])),
+        inputs=(
+            *_inputs(run, matched, recording, len(result.rejected) if result.receiver else 0),
+            *filter(None, [of_truth]),
+        ),
     )
 
 
-def _inputs(run: Run, matched: int, used: Recording) -> list[InputSummary]:
+def _inputs(run: Run, matched: int, used: Recording, rejected: int) -> list[InputSummary]:
     """The accounts of the poses and the readings. So many readings were `matched` to poses, before any fault showed."""
     readings, has_fixes = run.readings, used.beacon_of is None
     located = locate(readings.times, run.poses.times, run.offset)
@@ -161,6 +164,7 @@ def _inputs(run: Run, matched: int, used: Recording) -> list[InputSummary]:
         "in_gap": int((located.in_gap & ~located.outside).sum()),
         "thinned": int((~located.in_gap & ~located.outside).sum()) - matched,
         "repeated" if has_fixes else "broken_beacon": matched - len(used.at),
+        "rejected": rejected,
     }
     own = readings.table.summary("fixes" if has_fixes else "ranges")
     inputs = [run.poses.table.summary("poses"), leaving_out(own, left_out)]
@@ -208,11 +212,11 @@ def _dimension(poses: Poses, readings: Readings) -> tuple[int, list[Finding]]:
     if pose_z.size and reading_z.size:
         if readings.origin and readings.beacons is None and not np.ptp(pose_z):
             message = "The poses have one z throughout, so they were aligned in x and y, without the fixes' altitude."
-            return 2, [Finding("spare-z", "note", message, "None, if the odometry is planar.")]
+            return 2, [Finding("spare-z", "note", message, "Nothing to do if the odometry is planar.")]
         if np.ptp(np.vstack([pose_z, reading_z])):
             return 3, []
         message = f"The poses and the {kind} have one z throughout, so they were aligned in x and y."
-        return 2, [Finding("spare-z", "note", message, "None, if the run is on one level.")]
+        return 2, [Finding("spare-z", "note", message, "Nothing to do if the run is on one level.")]
     if pose_z.size:
         message = f"The {kind} have no z, so x and y were aligned, and the poses' z is copied as it was."
         remedy = f"That is right if z points up in both frames. A camera's z points forward: then give the {kind} a z."

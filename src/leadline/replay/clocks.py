@@ -21,12 +21,17 @@ BESIDE = 0.1  # Within this share of a median step from a row, interpolation can
 _DENSE = 4  # Readings for each pose, from which a pose can expect one right beside it.
 _MANY_DROPPED = 0.2  # Dropping more than this share of the readings is a warning, not a note.
 _OTHER_UNIT = 500  # Durations in a larger ratio than this suggest different units.
+_RECENT, _ZONE_STEP, _FARTHEST_ZONE = 1e9, 1800, 14 * 3600  # In seconds; the first is since 1970.
 _SERIAL_GAP = (20_000, 50_000)  # A recent date in seconds since 1970, over the same in Excel's days.
 
 _FEWEST_PAIRS, _MOST_PAIRS = 10, 2_000  # Of fixes, in the test for a lag.
 _PAIR_DISTANCE = 8.0  # The least median distance within a pair, in standard deviations of the noise.
 _LAGS = np.geomspace(0.25, 100, 60)  # The lags to try either way, in poses.
 _SIGNIFICANT = 30.0  # A fall in χ². Each fix is in two pairs, so this is about 4 standard errors.
+_FAR, _FAR_GAIN = (
+    6,
+    1.5,
+)  # Distant pairs lie so many times as far apart, and a lag must divide their squares by so much.
 _LEAST_ERROR = 0.5  # The least error that the lag must cause, in standard deviations of the noise.
 
 
@@ -101,15 +106,18 @@ def match_readings(
         why = " and ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
         message = f"Dropped {dropped:,} of {counted(total, 'reading')}: {why}."
         many = dropped > _MANY_DROPPED * total
-        remedy = _clock_remedy(poses, readings) if many and located.outside.any() else "None, if the clocks agree."
+        remedy = (
+            _clock_remedy(poses, readings) if many and located.outside.any() else "Nothing to do if the clocks agree."
+        )
         findings.append(Finding("readings-dropped", "warning" if many else "note", message, remedy, subject))
     if len(used) < len(usable):
         message = (
-            f"Readings come faster than poses, so {len(used):,} of {len(usable):,} were used: for each pose"
+            f"Readings repeat a time or come faster than poses, so {len(used):,} of {len(usable):,} were used: "
+            "for each pose"
             f"{'' if readings.beacons is None else ' and beacon'}, the {'nearest' if smooth else 'latest before it'}."
         )
         findings.append(
-            Finding("readings-thinned", "note", message, "None: readings so close share their errors.", subject)
+            Finding("readings-thinned", "note", message, "Nothing to do: such readings share errors.", subject)
         )
     return used, located.at[used], findings
 
@@ -143,8 +151,11 @@ def _clock_remedy(poses: Poses, readings: Readings) -> str:
     starts = sorted((poses.times[0], readings.times[0]))
     if 0 < starts[0] * _SERIAL_GAP[0] < starts[1] < starts[0] * _SERIAL_GAP[1]:
         units = "If one file has Excel's serial numbers for dates, give --dates excel. "
-    offset = _time_text(poses.times[0] - readings.times[0])
-    return f"{units}If the clocks differ and both recordings began together, give --time-offset {offset}"
+    offset = poses.times[0] - readings.times[0]
+    zone = _ZONE_STEP * round(offset / _ZONE_STEP)
+    if poses.times[0] > _RECENT and 0 < abs(zone) <= _FARTHEST_ZONE and 0 < abs(offset - zone) < _ZONE_STEP / 10:
+        units += f"If the clocks are in different time zones, give --time-offset {zone}. "
+    return f"{units}If the first reading was taken at the first pose, give --time-offset {_time_text(offset)}"
 
 
 def _time_text(time: float) -> str:
@@ -159,7 +170,8 @@ def check_lag(recording: Recording, times: Floats, offset: float, name: str, err
 
         Σ (|z_j − z_i| − c |p(t_j + τ) − p(t_i + τ)|)²,
 
-    and reports τ if the sum falls significantly and the lag moves the poses by a material distance.
+    and reports τ if the sum falls significantly and the lag moves the poses by a material distance. At a steady
+    speed only distant pairs show a lag, so those are tried next. Drift enters their distances, so they must gain more.
 
     Args:
         times: The poses' times.
@@ -174,11 +186,27 @@ def check_lag(recording: Recording, times: Floats, offset: float, name: str, err
     count = min(len(fixes), _MOST_PAIRS + stride)
     if count - stride < _FEWEST_PAIRS:
         return []
-    measured = _distances(fixes[:count], stride)
-
     lags = np.concatenate([[0], _LAGS, -_LAGS])
     positions = recording.observed((recording.at[:count, None] + lags).ravel()).reshape(count, len(lags), -1)
-    predicted = _distances(positions, stride)
+    best = _best_lag(fixes[:count], positions, stride, noise, error)
+    if best is None:
+        best = _best_lag(fixes[:count:stride], positions[::stride], _FAR, noise, error, least_gain=_FAR_GAIN)
+    if best is None:
+        return []
+    seconds = float(lags[best] * np.median(np.diff(times)))
+    moved_by = f"{abs(seconds):.2g} {'later' if seconds > 0 else 'earlier'}"
+    message = f"The clocks seem to differ: the fixes fit the poses better if their times are {moved_by}."
+    remedy = f"Try --time-offset {offset + float(f'{seconds:.2g}'):.15g}."
+    return [Finding("clocks-differ", "severe", message, remedy, Subject(file=name))]
+
+
+def _best_lag(
+    fixes: Floats, positions: Floats, stride: int, noise: float, error: float, least_gain: float = 1.0
+) -> int | None:
+    """The column of `positions` whose distances fit those of the fixes far better than the first's do, if one does."""
+    if len(fixes) - stride < _FEWEST_PAIRS:
+        return None
+    measured, predicted = _distances(fixes, stride), _distances(positions, stride)
     scales = measured.sum() / np.maximum(predicted.sum(axis=0), 1e-300)
     residuals = measured[:, None] - scales * predicted
     cap = 9 * max(np.square(residuals[:, 0]).mean(), 2 * noise**2)  # Outliers are clipped at this square.
@@ -189,15 +217,9 @@ def check_lag(recording: Recording, times: Floats, offset: float, name: str, err
     left = residuals[:, best].clip(-np.sqrt(cap), np.sqrt(cap))
     correlation = max(left[1:] @ left[:-1] / max(left @ left, 1e-300), 0)
     pairs, noise = len(left) * (1 - correlation) / (1 + correlation), max(noise, np.sqrt(squares[best] / 2))
-    if pairs * (squares[0] - squares[best]) < _SIGNIFICANT * max(squares[best], noise**2) or moved < _LEAST_ERROR * max(
-        noise, error
-    ):
-        return []
-    seconds = float(lags[best] * np.median(np.diff(times)))
-    moved_by = f"{abs(seconds):.2g} {'later' if seconds > 0 else 'earlier'}"
-    message = f"The clocks seem to differ: the fixes fit the poses better if their times are {moved_by}."
-    remedy = f"Try --time-offset {offset + float(f'{seconds:.2g}'):.15g}."
-    return [Finding("clocks-differ", "severe", message, remedy, Subject(file=name))]
+    is_clear = pairs * (squares[0] - squares[best]) >= _SIGNIFICANT * max(squares[best], noise**2)
+    is_material = moved >= _LEAST_ERROR * max(noise, error) and squares[0] >= least_gain * squares[best]
+    return best if is_clear and is_material else None
 
 
 def _distances(points: Floats, stride: int) -> Floats:

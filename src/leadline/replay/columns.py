@@ -139,5 +139,5 @@ def without_empty(table: Table, *names: str) -> Table:
         return table
     first = int(empty.argmax())
     message = f"Left out {counted(int(empty.sum()), 'row')} without {what}, first {table.where(first)}."
-    note = Finding("empty-rows", "note", message, "None, if nothing was measured then.", table.subject(first))
+    note = Finding("empty-rows", "note", message, "Nothing to do if nothing was measured then.", table.subject(first))
     return replace(table.without(empty, "empty"), findings=(*table.findings, note))

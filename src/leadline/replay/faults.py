@@ -22,6 +22,7 @@ _BURST, _MANY_REJECTED, _MANY_TAKEOVERS = 3, 0.35, 3
 _UNDERSTATED = 1.6  # The least ratio of the learned noise to the stated one that is worth a finding.
 _ARM_EVIDENCE, _ARM_MATTERS = 10.0, 0.7  # A log Bayes factor, and the arm's length in median 95% radii.
 _COASTING = 0.15  # In noises. A second difference of sound fixes is so small once in 500 times.
+_DEGREES = 1e-4  # A metre is about a tenth of this in degrees.
 _JUMP = 20.0  # In lengths of a step that only one in a hundred exceeds.
 
 
@@ -57,7 +58,7 @@ def without_repeats(run: Run, recording: Recording) -> tuple[Recording, list[Fin
     message += f" Meanwhile the poses moved by up to {moved.max():.3g}, so the receiver had frozen." * bool(
         frozen.any()
     )
-    remedy = "None, if the receiver had nothing new then. The odometry carries the path through."
+    remedy = "Nothing to do if the receiver had nothing new then. The odometry carries the path through."
     finding = Finding("repeated-fixes", "warning" if frozen.any() else "note", message, remedy, subject)
     return recording.only(~repeats), [finding]
 
@@ -90,6 +91,11 @@ def wrong_family(run: Run, recording: Recording, restarts: tuple[int, ...] = ())
     own = recording.only(stretch == np.bincount(stretch).argmax())
     seen = replace(own, space=run.poses.positions.shape[1], poses=run.poses.positions).observed(own.at)
     better, subject = better_family(seen, own.values, run.shift), Subject(file=run.readings.name)
+    spread = np.ptp(own.values[:, :2], axis=0).max() / max(np.ptp(seen, axis=0).max(), 1e-300)
+    if better and spread < _DEGREES and np.abs(own.values[:, :2]).max() <= 180:
+        message = "The fixes move far less than the poses do, as if they were in degrees."
+        remedy = "If they are, name their columns latitude and longitude. Otherwise give both tables in one unit."
+        return [Finding("model-does-not-fit", "severe", message, remedy, subject)]
     if better == "mirror":
         message = "The fixes' frame is mirrored against the poses': a left turn in one is a right turn in the other."
         remedy = "If x is north and y is east, swap those two columns. Or negate one axis, or give --shift affine."
@@ -111,7 +117,7 @@ def receiver_findings(run: Run, recording: Recording, replayed: FixReplay) -> li
     findings = []
     if track.restarts:
         outcome = " The position was carried on, and the shift that is given is that of the last frame."
-        remedy = "None, if the odometry did so. If the robot itself moved that far in one step, align each part alone."
+        remedy = "Nothing to do if the odometry did so. If the robot itself moved that far, align each part alone."
         findings.append(_restarts(run.poses, np.array(track.restarts), "warning", outcome, remedy))
     if (receiver := track.receiver) is None:
         return findings
@@ -134,7 +140,7 @@ def receiver_findings(run: Run, recording: Recording, replayed: FixReplay) -> li
             f"The fixes have an error of about {receiver.lasting_error:.2g} that lasts, and the regions allow for it. "
             "An error that all the fixes share cannot be seen."
         )
-        remedy = "None, for GNSS. Otherwise check --time-offset, --lever-arm and --shift, which can look alike."
+        remedy = "Nothing to do for GNSS. Otherwise check --time-offset, --lever-arm and --shift, which can look alike."
         findings.append(Finding("lasting-errors", "note", message, remedy))
     elif (doubt := doubtful_error(tracked)) > np.mean(receiver.noise):
         message = (
@@ -190,14 +196,14 @@ def _rejections(run: Run, recording: Recording, replayed: FixReplay) -> list[Fin
             (rejected[_BURST - 1 :] - rejected[: 1 - _BURST] < _BURST).any() if len(rejected) >= _BURST else False
         )
         message = f"Left out each fix that is too far from where the odometry and the others put the robot: {rows}."
-        remedy = (
-            "None, if those fixes are wrong. If the odometry slipped there, the path is wrong until fixes fit again."
-        )
+        remedy = "Nothing to do if they are wrong. If the odometry slipped, the path is wrong until fixes fit again."
         findings.append(Finding("rejected-fixes", "warning" if is_burst else "note", message, remedy, subject))
     if len(replayed.takeovers):
         rows, subject = run.rows(recording, replayed.takeovers)
         message = f"The fixes jump at {rows}, and then keep to a new track, which the path follows."
-        remedy = "None, if the robot was carried or its odometry slipped. If those fixes are wrong, remove them."
+        remedy = (
+            "Nothing to do if the robot was carried or its odometry slipped. If those fixes are wrong, remove them."
+        )
         findings.append(Finding("fixes-jump", "warning", message, remedy, subject))
     if len(rejected) > _MANY_REJECTED * len(recording.at) or len(replayed.takeovers) >= _MANY_TAKEOVERS:
         message = (

@@ -21,6 +21,7 @@ from leadline.core.arrays import Floats
 from leadline.core.checks import finite_array, real_number, whole_number
 from leadline.core.errors import InputError
 from leadline.core.files import atomic_write
+from leadline.core.folders import from_home
 from leadline.frames.checkpoint import opened
 from leadline.frames.receiver import settings as s
 from leadline.frames.receiver import summary
@@ -288,4 +289,4 @@ def _turned(rotation: list[float], quaternion: list[float]) -> tuple[float, floa
 def _file(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path cannot be {type(path).__name__}.", "Give the name of a file.")
-    return Path(path).expanduser()
+    return from_home(path)

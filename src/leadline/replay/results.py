@@ -10,6 +10,7 @@ import polars as pl
 
 from leadline.core.arrays import Floats, Ints
 from leadline.core.findings import Finding
+from leadline.core.folders import from_home
 from leadline.core.inputs import InputSummary
 from leadline.core.schema import json_object
 from leadline.replay.geodesy import Origin
@@ -132,13 +133,13 @@ class Alignment:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the path as CSV, Parquet or TUM text, as the name's ending says."""
-        target, details = Path(path).expanduser(), self._details
+        target, details = from_home(path), self._details
         check_output(target, details.inputs)
         write_poses(self.path, target, details.times_as_given, details.seconds[details.rows])
 
     def save_transform(self, path: str | os.PathLike[str]) -> None:
         """Write the correction at each pose, which ROS calls map → odom, as CSV, Parquet or TUM text."""
-        target, details = Path(path).expanduser(), self._details
+        target, details = from_home(path), self._details
         check_output(target, details.inputs, self.shift.kind)
         columns = transform_columns(self.shift.kind, details.matrices, details.before, details.after)
         table = pl.DataFrame({"time": self.path["time"]} | {name: own[details.rows] for name, own in columns.items()})
@@ -148,7 +149,7 @@ class Alignment:
         """Write one self-contained HTML page, with the path before and after."""
         from leadline.report.alignment.page import save_alignment
 
-        save_alignment(self, self._details, Path(path).expanduser())
+        save_alignment(self, self._details, from_home(path))
 
     def to_dict(self) -> dict[str, Any]:
         """What `leadline align --json` prints."""

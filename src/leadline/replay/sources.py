@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from leadline.core.errors import InputError
+from leadline.core.folders import from_home
 from leadline.core.words import counted
 from leadline.replay.columns import find, read_input, seconds
 from leadline.replay.formats.bags import split_topic
@@ -59,4 +60,4 @@ def is_same_source(one: object, other: object) -> bool:
 
 def _paths(*sources: object) -> list[Path]:
     parts = [part for source in sources for part in (source if isinstance(source, list | tuple) else [source])]
-    return [Path(part).expanduser().absolute() for part in parts if isinstance(part, str | os.PathLike)]
+    return [from_home(part).absolute() for part in parts if isinstance(part, str | os.PathLike)]

@@ -38,7 +38,7 @@ def without_zeros(table: Table, names: tuple[str, str]) -> Table:
         return table
     where, subject = named_rows(table, np.flatnonzero(zero))
     message = f"Left out {counted(int(zero.sum()), 'row')} at exactly 0,0, as a receiver writes without a fix: {where}."
-    remedy = "None, if there was no fix then. Leave such cells empty to say so."
+    remedy = "Nothing to do if there was no fix then. Leave such cells empty to say so."
     finding = Finding("zero-fixes", "warning", message, remedy, subject)
     return replace(table.without(zero, "zero"), findings=(*table.findings, finding))
 

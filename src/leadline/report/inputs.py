@@ -26,6 +26,7 @@ _REASONS = {
     "in_gap": "in gaps between poses",
     "thinned": "too close to another",
     "repeated": "repeated",
+    "rejected": "as outliers",
     "broken_beacon": "of a broken beacon",
     "no_ranges": "without a range in use",
     "not_at_pose": "beside no pose",
@@ -45,9 +46,8 @@ def _sentence(table: InputSummary) -> str:
         source = f"{', '.join(map(basename, table.files))} in {folders.pop()}"
     role = "" if table.role == "log" else f" of {table.role}"
     text = f"Read {counted(table.rows_read, 'row')}{role}" + f" from {source}" * bool(source)
-    if table.files_passed_over:
-        text += f", passing over {counted(len(table.files_passed_over), 'file')}"
+    others = f" Passed over {counted(len(table.files_passed_over), 'file')}." * bool(table.files_passed_over)
     if not table.rows_left_out:
-        return f"{text}; all were used."
+        return f"{text}; all were used.{others}"
     reasons = ", ".join(f"{count:,} {_REASONS[reason]}" for reason, count in table.rows_left_out.items())
-    return f"{text}; used {table.rows_used:,}, and left out {reasons}."
+    return f"{text}; used {table.rows_used:,}, and left out {reasons}.{others}"

@@ -15,7 +15,6 @@ from leadline.rollouts.parsing import read_states
 from leadline.tables.casts.numbers import numbers
 from leadline.tables.sources import read_and_warn
 from leadline.tables.table import Table
-from leadline.worlds.dynamics import components
 from leadline.worlds.world import World
 
 _LOOK_ALIKE = r"weig|prob|freq|share|count|start|from|origin|source"  # Such a column is meant as a weight or a start.
@@ -39,7 +38,7 @@ def are_drawn(goals: object) -> bool:
 
 def open_states(world: World) -> Ints:
     """The states that can be reached from a start, if no episode ends on the way."""
-    region = components(world.dynamics.successors)
+    region = world.dynamics.regions
     return np.flatnonzero(np.isin(region, region[world.dynamics.start > 0]))
 
 
@@ -72,7 +71,7 @@ def read_goals(world: World, goals: Any, rng: np.random.Generator) -> GoalList |
         if world.has_given_start:
             raise InputError(f"There is one start, and {table.name} has one for each goal.", "Leave --start out.")
         starts = read_states(table, world.atlas, form, "start_")[0]
-    region = components(world.dynamics.successors)
+    region = world.dynamics.regions
     is_cut_off = ~np.isin(states, reachable) if starts is None else region[states] != region[starts]
     if (row := first_true(is_cut_off)) is not None:
         cause = f"{table.where(row)}: no path leads from the start to the goal {world.atlas.place_of(states[row])}."

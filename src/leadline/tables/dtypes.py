@@ -83,7 +83,9 @@ def common_type(types: Sequence[pl.DataType]) -> pl.DataType:
     if all(kind == types[0] for kind in types):
         return types[0]
     if all(kind.is_integer() or kind == pl.Boolean for kind in types):
-        return pl.Int64()
+        return pl.String() if pl.UInt64 in types else pl.Int64()  # No plain integer holds both signed and 64-bit ids.
+    if all(kind == pl.Duration for kind in types):
+        return pl.Duration("us")
     return pl.Float64() if all(kind.is_numeric() or kind == pl.Boolean for kind in types) else pl.String()
 
 

@@ -4,8 +4,10 @@ In a partitioned folder, as Hive, Spark, Arrow and Polars write it, the rows of 
 Only folders below what all the given paths share count, so `runs/seed=3/log.csv`, named alone, gains no column.
 """
 
+import filecmp
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,11 +23,12 @@ from leadline.core.findings import Finding, Severity, Subject
 from leadline.core.folders import PARTITION, expand_path
 from leadline.core.words import counted, listed, quoted
 from leadline.tables import formats
-from leadline.tables.formats.reader import Format
+from leadline.tables.formats.reader import Format, first_bytes
 from leadline.tables.table import Table
 
 FolderValues = dict[str, str | None]
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_COMPARED_BYTES = 1 << 16  # Only files that begin alike are compared whole.
 _DOCUMENT = re.compile(r"(readme|licen[cs]e|changelog)(\.txt)?|.*\.(md|rst|pdf|html|png|svg|py|r|ipynb)", re.IGNORECASE)
 
 
@@ -49,7 +52,7 @@ class Listing:
 
     def findings(self, empty: Sequence[str]) -> tuple[Finding, ...]:
         """What to say of the files that are passed over, and of those that turned out to be `empty`."""
-        found = []
+        found, without_rows = [], set(empty)
         if others := self.passed_over:
             severity: Severity = "note" if all(_DOCUMENT.fullmatch(Path(one).name) for one in others) else "warning"
             message = f"Passed over {counted(len(others), 'file')}: {_named(others)}."
@@ -61,9 +64,26 @@ class Listing:
         if empty:
             message = f"Skipped {counted(len(empty), 'file')} without rows: {_named(empty)}."
             found.append(
-                Finding("empty-files", "note", message, "None, if nothing was logged then.", Subject(file=empty[0]))
+                Finding(
+                    "empty-files", "note", message, "Nothing to do if nothing was logged then.", Subject(file=empty[0])
+                )
             )
+        if copy := _first_copy([file for file in self.files if str(file.path) not in without_rows]):
+            message = f"{copy[1]} is a copy of {copy[0]}, and the rows of both were read."
+            found.append(Finding("repeated-rows", "warning", message, "Remove one.", Subject(file=str(copy[1]))))
         return tuple(found)
+
+
+def _first_copy(files: Sequence[File]) -> tuple[Path, Path] | None:
+    """Two files with the same content, and the same values from their folders. Only files of one size are opened."""
+    sizes = [file.path.stat().st_size if file.path.is_file() else 0 for file in files]
+    counts, seen = Counter(sizes), dict[object, Path]()
+    for (path, values), size in zip(files, sizes, strict=True):
+        if size and counts[size] > 1:
+            key = size, hash(first_bytes(path, _COMPARED_BYTES)), *values.items()
+            if (earlier := seen.setdefault(key, path)) != path and filecmp.cmp(earlier, path, shallow=False):
+                return earlier, path
+    return None
 
 
 def _named(files: Sequence[str]) -> str:

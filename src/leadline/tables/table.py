@@ -177,6 +177,11 @@ class Table:
     def error(self, row: int, column: str, cause: str, remedy: str) -> InputError:
         """An error about one cell. `{value}` in the cause stands for its content."""
         value = self.column(column)[row]
+        if isinstance(value, str) and _normalized(value) == _normalized(column):
+            cause, remedy = (
+                "{value} repeats the header.",
+                "Delete that line, or give the files before they were joined.",
+            )
         cause = cause.replace("{value}", "an empty cell" if value is None else quoted(value))
         return InputError(
             f"{self.where(row)}, column {quoted(column)}: {cause}", remedy if self.has_flags else without_flags(remedy)

@@ -80,7 +80,7 @@ def make_world(
     if isinstance(parsed, Transitions):
         return world
     world.goal_source = "given" if goal is not None else "assumed" if parsed.goal is None else "map"
-    world.has_given_start, region = start is not None, components(dynamics.successors)
+    world.has_given_start, region = start is not None, dynamics.regions
     if 2 * (size := int(np.sum(region == region[target]))) < np.bincount(region).max():
         message = f"The goal is cut off from most of the map. Episodes stay in the {counted(size, 'cell')} around it."
         world.findings += (Finding("goal-cut-off", "warning", message, "Move the goal, or check the map."),)

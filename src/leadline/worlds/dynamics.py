@@ -87,6 +87,11 @@ class Dynamics:
     def mean_rewards(self) -> Floats:
         return (self.probabilities * self.rewards).sum(axis=2)  # type: ignore[no-any-return]
 
+    @cached_property
+    def regions(self) -> Ints:
+        """Each state's connected component."""
+        return components(self.successors)
+
     def onward(self, discounts: Floats | float) -> Any:
         """The sparse matrix that maps state values V to γ Σ T(s' | s, a) V(s'), summed over non-terminal outcomes.
 

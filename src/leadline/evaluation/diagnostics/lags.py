@@ -20,11 +20,11 @@ from leadline.evaluation.inference.lag_curves import LagCurves
 from leadline.evaluation.inference.long_run import LongRunEstimate
 from leadline.evaluation.inference.reach import band_at, min_lags
 from leadline.evaluation.inference.window_curves import Members
-from leadline.evaluation.statistics.baseline import DAY
 from leadline.evaluation.statistics.lag_plan import LagPlan, LagStatistics, longest_lag
 from leadline.evaluation.statistics.sample import Sample
 from leadline.logs.frequencies import LogMetadata
 from leadline.logs.ratios import Target
+from leadline.tables.casts.times import DAY
 
 FALSE_ALARM = 0.002
 _MATERIAL_CHANGE = 0.2  # A smaller change, as a share of the effect, is not worth a warning however sure it is.

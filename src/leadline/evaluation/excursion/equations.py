@@ -206,7 +206,9 @@ def fit(log: Log, specification: Specification, reference: int, numerator: float
 
     census: Census = total(census_of)
     if not census.used:
-        remedy = "Check --available, --lag and --max-gap, and that the covariates are filled in."
+        remedy = "Check --available, and that the outcomes and any covariates are filled in."
+        if specification.lag:
+            remedy += " A lag never crosses a gap in time: if the times step by more than 1, raise --max-gap."
         raise InputError("No randomized row has both an outcome and every covariate.", remedy)
     terms, actions = terms_of(specification, census), log.actions
     compared, shares = [code for code in range(len(actions)) if code != reference], census.shares / census.used

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from leadline.core.findings import Finding
+from leadline.core.folders import from_home
 from leadline.core.inputs import InputSummary
 from leadline.core.schema import json_object
 from leadline.core.words import listed, quoted
@@ -146,13 +147,13 @@ class Effects:
         """Write the coefficients as CSV, Markdown or LaTeX, by the ending: `.csv`, `.md` or `.tex`."""
         from leadline.report.evaluation.tables import save_effects_table
 
-        save_effects_table(self, Path(path).expanduser())
+        save_effects_table(self, from_home(path))
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page, with charts and the methods paragraph."""
         from leadline.report.evaluation.effects_page import save_effects
 
-        save_effects(self, Path(path).expanduser())
+        save_effects(self, from_home(path))
 
     def __repr__(self) -> str:
         from leadline.report.evaluation.effects import effects_text

@@ -35,13 +35,13 @@ from leadline.evaluation.planning.results import (
     hardest,
 )
 from leadline.evaluation.statistics import subsample
-from leadline.evaluation.statistics.baseline import DAY
 from leadline.evaluation.statistics.passes import WHOLE
 from leadline.evaluation.statistics.sample import Sample
 from leadline.logs.arrays import LogArrays
 from leadline.logs.log import Log, metadata_of, sum_over
 from leadline.logs.policies.spec import Policy, with_absolute_path
 from leadline.logs.ratios import Target, importance_ratios
+from leadline.tables.casts.times import DAY
 
 _SIZES = [digits * 10**power for power in range(1, 11) for digits in range(10, 100)] + [10**12]  # Two digits each.
 # The factor by which a forecast may be off: at the pilot's size, and at 10 times that.
@@ -90,14 +90,16 @@ def _follow_up(size: PlannedSize, sample: Sample, *, stamped: bool) -> tuple[flo
     """The planned rows for each unit, the days that they take if that is known, and a warning if they are new."""
     layout = sample.layout
     if sample.grows_longer and any(size[1:]):
-        cause = "The pilot has too few units to plan in participants, so it can only be followed for longer."
+        cause = "The pilot has too few units to plan for more of them, so it can only be followed for longer."
         raise InputError(cause, "Give --rows or --error, without --units, --steps and --days.")
     row_days, own = stamped and layout.duration / DAY / max(layout.rows - layout.units, 1), layout.rows / layout.units
+    if size.days and not (row_days or size.steps):
+        raise InputError("The pilot has no timestamps, so --days does not say how many rows they take.", "Add --steps.")
     steps, findings = size.steps or (max(size.days / row_days, 1) if size.days and row_days else own), []
     if not 1 / _LONGER <= steps / own <= _LONGER:
         message = (
-            f"Participants are to have {steps:,.0f} rows, and the pilot's have {own:,.0f}. The forecast counts rows "
-            "alike, but longer follow-up does not average out differences between people, and shorter shows fewer lags."
+            f"Units are to have {steps:,.0f} rows, and the pilot's have {own:,.0f}. The forecast counts rows "
+            "alike, but longer follow-up does not average out differences between them, and shorter shows fewer lags."
         )
         findings.append(Finding("far-from-pilot", "warning", message, "Take this as a rough guide."))
     return steps, size.days or steps * row_days or None, findings
@@ -114,7 +116,7 @@ def _in_units(entry: PlanEntry, forecast: _HalfWidths, wanted: float | None, ste
     elif steps:
         low, high = _rows_range([forecast], wanted, pilot_rows, entry.rows or 0)
         entry = replace(entry, units_range=(math.ceil(low / steps), high and math.ceil(high / steps)))
-    return replace(entry, units=math.ceil(round((entry.rows or 0) / steps, 1))) if steps else entry
+    return replace(entry, units=max(math.ceil(round((entry.rows or 0) / steps, 1)), 1)) if steps else entry
 
 
 def plan_from_pilot(question: Question, size: PlannedSize, wanted: float | None) -> Plan:
@@ -141,14 +143,10 @@ def plan_from_pilot(question: Question, size: PlannedSize, wanted: float | None)
 
     worst = hardest(entries)
     findings += _check_entries(entries, forecasts) + check_distance(worst, pilot.rows)
-    error_range = rows_range = None
-    if worst.rows and worst.error is not None:
-        if wanted is None:
-            factor = _uncertainty_factor(worst.rows, pilot.rows)
-            error_range = worst.error / factor, worst.error * factor
-        else:
-            rows_range = _rows_range(list(forecasts.values()), wanted, pilot.rows, worst.rows)
-            findings += check_size(worst.rows, _EASIER)
+    rows_range = None
+    if worst.rows and worst.error is not None and wanted is not None:
+        rows_range = _rows_range(list(forecasts.values()), wanted, pilot.rows, worst.rows)
+        findings += check_size(worst.rows, _EASIER)
     return Plan(
         error_kind="half-width",
         rows=worst.rows,
@@ -156,7 +154,7 @@ def plan_from_pilot(question: Question, size: PlannedSize, wanted: float | None)
         regime=worst.regime,
         rate=worst.rate,
         wanted_error=wanted,
-        error_range=error_range,
+        error_range=worst.error_range,
         rows_range=rows_range,
         pilot_rows=pilot.rows,
         level=level,

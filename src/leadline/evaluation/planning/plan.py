@@ -69,8 +69,8 @@ def plan(
         occupancy: A bound on the target's stationary distribution over the behavior's (C). The default is none.
         reward_range: The lowest and highest possible reward. Without a pilot it is −1 to 1 by default.
         burn_in: For a pilot with blocks, or a baseline series: the rows that an action takes to settle.
-        units: The number of participants, in place of `rows` with a pilot, or of `power`.
-        days: The days that each participant's `steps` take. A pilot with timestamps gives one from the other.
+        units: The number of units, in place of `rows` with a pilot, or of `power`.
+        days: The days that each unit's `steps` take. A pilot with timestamps gives one from the other.
         power: The power to reach, such as 0.8.
         effect: The mean excursion effect over the days, in standard deviations of the outcome.
         initial_effect: The effect on the first day. With it the effect is linear in the day, and else constant.
@@ -83,6 +83,7 @@ def plan(
     level = check_level(level)
     steps = None if steps is None else whole_number(steps, "--steps", 1, limits.PLANNED_ROWS)
     units = None if units is None else whole_number(units, "--units", 1, 10**12)
+    days = None if days is None else real_number(days, "--days", above=0)
     of_power = {
         "--power": power,
         "--initial-effect": initial_effect,
@@ -127,7 +128,6 @@ def plan(
             remedy = "Give --rows or --error. The plan keeps the log's units, and finds the duration."
             _refuse({"--units": units, "--steps": steps, "--days": days}, "is not for a switchback.", remedy)
             return replace(plan_switchback(question, rows, error), inputs=(log_input(pilot),))
-        days = None if days is None else real_number(days, "--days", above=0)
         return plan_from_pilot(question, PlannedSize(rows, units, steps, days), error)
     if burn_in is not None:
         raise InputError("--burn-in is for a switchback, which is planned from a log.", "Give a pilot or a baseline.")

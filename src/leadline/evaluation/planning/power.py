@@ -83,7 +83,10 @@ def plan_power(
         if days is None
         else whole_number(int(days) if days % 1 == 0 else days, "--days", 1, min(steps, limits.HORIZON))
     )
-    if steps % days or days > limits.HORIZON:
+    if days > limits.HORIZON:
+        cause = f"Without --days each decision counts as a day, and the limit is {limits.HORIZON:,} days."
+        raise InputError(cause, "Give --days that divide --steps.")
+    if steps % days:
         raise InputError(f"{steps:,} decisions do not divide into {days:,} days.", "Give --days that divide --steps.")
     share, treat = 1.0 if availability is None else availability, _treatment_probability(behavior)
     if real_number(share, "--availability", above=0) > 1:

@@ -35,8 +35,8 @@ class PlanEntry:
         rate: The squared error falls as rows^(−`rate`) from there.
         pilot_error: From a pilot, half the width of the pilot's own interval.
         action_overlap: From declared constants, the bound L on the importance ratio.
-        units: From a pilot, the participants that make up those rows.
-        units_range: From a pilot with `error` given, the range of participants that it may take.
+        units: From a pilot, the units that make up those rows.
+        units_range: From a pilot with `error` given, the range of units that it may take.
         error_range: From a pilot with a size given, the range in which the error may lie.
     """
 
@@ -131,7 +131,7 @@ class Plan:
         assumes: What the plan rests on, in sentences.
         findings: What limits the plan, with the most severe first.
         switchback: From a switchback pilot or a baseline series, the block length, burn-in and duration.
-        units: The number of participants, from a pilot or for a power.
+        units: The number of units, from a pilot or for a power.
         steps: The rows for each of them.
         days: How long that takes, if it is known.
         power: The power with that many participants.

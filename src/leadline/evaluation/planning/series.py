@@ -25,9 +25,9 @@ class RewardSeries:
     max_gap: Gap | None
 
 
-def first_rows(log: Log, most: int) -> RewardSeries:
-    """At most so many rows. The last of their units may be cut short."""
-    units = first_units(log, rows=most)
+def first_rows(log: Log, most: int, steps: int) -> RewardSeries:
+    """At most so many rows, and so many `steps` of each unit. The last of their units may be cut short."""
+    units = first_units(log, rows=most, steps=steps)
     edges = np.minimum(np.append(0, np.cumsum(units["rows"].to_numpy())), most)
     wanted = pl.DataFrame({"hash": units["hash"], "first": edges[:-1], "rows": np.diff(edges)})
     frame = pl.concat(sum_over(log, partial(_rows_in_part, wanted)), how="vertical_relaxed").sort("row")

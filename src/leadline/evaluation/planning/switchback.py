@@ -22,7 +22,7 @@ from leadline.evaluation.estimators.base import EstimatorOptions, SampleStatisti
 from leadline.evaluation.evaluate import evaluate
 from leadline.evaluation.inference.depth import ExpectedInterval
 from leadline.evaluation.planning.pilot import check_distance, check_pilot
-from leadline.evaluation.planning.results import BlockLength, Plan, PlanEntry, SwitchbackPlan, first_size
+from leadline.evaluation.planning.results import BlockLength, Plan, PlanEntry, SwitchbackPlan, check_size, first_size
 from leadline.evaluation.planning.series import RewardSeries, first_rows
 from leadline.evaluation.statistics.passes import WHOLE, LogStatistics, Request
 from leadline.evaluation.statistics.sample import summarize_layout
@@ -48,11 +48,12 @@ def plan_switchback(question: Question, rows: int | None, wanted: float | None) 
     if len(question.targets) > 2 or any(spec_kind(one) != "always" for one in question.targets.values()):
         raise InputError("A plan for a switchback compares two arms.", "Give two always: targets, or none.")
     burn_in, findings = _from_pilot(question) if design.kind == "switchback" else _from_baseline(question)
-    log = first_rows(pilot, _TESTED_ROWS)
-    rewards, units = _without_effects(log), pilot.units
-    streams = 1 if design.shared else units  # The series of draws that run side by side.
-    longest = min(log.layout.rows * streams / units / _MIN_DRAWS, np.diff(log.layout.unit_edges).max() / _MIN_BLOCKS)
     lengths = {*[one for one in _LENGTHS if one >= burn_in][:_TRIED], max(design.block_length, burn_in)}
+    units, log = pilot.units, _tested_rows(pilot, max(lengths), shared=design.shared)
+    rewards = _without_effects(log)
+    streams = 1 if design.shared else units  # The series of draws that run side by side.
+    tested_steps = log.layout.rows / (log.layout.units if design.shared else 1)  # Of all the series together.
+    longest = min(tested_steps / _MIN_DRAWS, np.diff(log.layout.unit_edges).max() / _MIN_BLOCKS)
     errors = {
         one: _tested(log, rewards, one, burn_in, shared=design.shared) for one in sorted(lengths) if one <= longest
     }
@@ -64,7 +65,7 @@ def plan_switchback(question: Question, rows: int | None, wanted: float | None) 
         if steps < _MIN_BLOCKS * length or (draws := steps // length * streams) < _MIN_DRAWS:
             return math.inf
         by_unit = not design.shared and units >= 10
-        se = errors[length] * math.sqrt(log.layout.rows / (steps * units))
+        se = errors[length] * math.sqrt(tested_steps / (steps * streams))
         return ExpectedInterval(se, (units if by_unit else min(draws, 80)) - 2, "", None).half_width(level)
 
     def option(length: int, factor: float = 1.0) -> BlockLength:
@@ -80,6 +81,21 @@ def plan_switchback(question: Question, rows: int | None, wanted: float | None) 
     if summarize_layout(log.layout).has_events:
         message = "The units' rows come at different paces, and these blocks are counted in rows."
         findings.append(Finding("unequal-units", "warning", message, "Sum the rewards over equal steps of time first."))
+    if design.shared and log.layout.units < units:
+        message = (
+            f"The noise was measured in {log.layout.units:,} of the {units:,} units. The others may share it, so they "
+            "are not counted on to reduce it, and the error may be overstated."
+        )
+        remedy = "Average the rewards over the units at each time, and plan from that one series."
+        findings.append(Finding("some-units", "warning", message, remedy))
+    if wanted and best.error and best.error > wanted:
+        cause = (
+            f"No switchback reaches that error: after {best.steps:.0e} rows in each unit it is still {best.error:.2g}."
+        )
+        raise InputError(cause, "Accept a larger --error. It is in the reward's units.")
+    findings += check_size(
+        entry.rows if wanted else None, "Accept a larger error, or reduce the noise with --exogenous."
+    )
     if best.error is None:
         message = f"A log of that size has room for fewer than {_MIN_DRAWS} draws, or {_MIN_BLOCKS} blocks in a unit."
         findings.append(Finding("no-forecast", "severe", message, "Raise --rows."))
@@ -88,7 +104,7 @@ def plan_switchback(question: Question, rows: int | None, wanted: float | None) 
     tested = ""
     if log.layout.rows < pilot.rows:
         tested = (
-            f" The noise was measured on the first {log.layout.rows:,} of the log's {pilot.rows:,} rows, in "
+            f" The noise was measured on {log.layout.rows:,} of the log's {pilot.rows:,} rows, in "
             f"{counted(log.layout.units, 'unit')}."
         )
     return Plan(
@@ -112,6 +128,13 @@ def plan_switchback(question: Question, rows: int | None, wanted: float | None) 
         steps=best.steps,
         switchback=SwitchbackPlan(best.block_length, burn_in, best.steps, _row_seconds(log), tuple(options)),
     )
+
+
+def _tested_rows(pilot: Log, longest: int, *, shared: bool) -> RewardSeries:
+    """Units that share their draws may share their noise too, so a long log gives up time before it gives up units."""
+    if not shared or pilot.rows <= _TESTED_ROWS:
+        return first_rows(pilot, _TESTED_ROWS, pilot.rows)
+    return first_rows(pilot, _TESTED_ROWS, max(_TESTED_ROWS // pilot.units, 2 * _MIN_DRAWS * longest))
 
 
 def _from_pilot(question: Question) -> tuple[int, list[Finding]]:

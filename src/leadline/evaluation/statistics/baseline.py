@@ -28,8 +28,8 @@ from leadline.evaluation.statistics.additive import (
 )
 from leadline.evaluation.statistics.panel import SegmentPanel
 from leadline.logs.layout import spans
+from leadline.tables.casts.times import DAY
 
-DAY = 86_400_000_000  # In the microseconds of timestamps.
 _ROWS_PER_BIN = 30  # Where times seldom repeat, neighbouring ones are pooled.
 _MIN_OTHERS = 4  # With fewer other rows at a typical time, their noise outweighs what they tell.
 _SWEEPS = 5

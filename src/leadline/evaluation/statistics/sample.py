@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leadline.core import limits
-from leadline.core.arrays import Floats, Ints, frozen
+from leadline.core.arrays import Floats, Ints, extremes, frozen
 from leadline.core.errors import InputError
 from leadline.core.merging import Mergeable, merged_by
 from leadline.core.words import counted, quoted
@@ -154,7 +154,7 @@ class Sample(Mergeable):
         scope = (
             () if units == 1 else (f"The interval is for these {counted(units, 'unit')}, not for others like them.",)
         )
-        return f"Blocks of {counted(self.block_length, 'row')} are nearly independent of each other.", *scope
+        return f"Batches of {counted(self.block_length, 'row')} are nearly independent of each other.", *scope
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +195,7 @@ class SampleRows:
         return segment_sums(frozen(self.rewards), centre, frozen(np.asarray(edges, np.int64)))
 
     def _reward_moments(self) -> RewardMoments:
-        low, high = float(np.fmin.reduce(self.rewards)), float(np.fmax.reduce(self.rewards))
+        low, high = extremes(self.rewards)
         if np.isnan(low):
             return RewardMoments()
         middle = (low + high) / 2

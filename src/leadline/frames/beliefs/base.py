@@ -192,6 +192,12 @@ def normalized(log_weights: Floats) -> Floats:
     return weights / weights.sum()  # type: ignore[no-any-return]
 
 
+def effective_share(log_weights: Floats) -> float:
+    """The effective sample size, as a share of the weights' number."""
+    weights = normalized(log_weights)
+    return float(1 / (weights @ weights) / len(weights))
+
+
 def after_jump(weights: Floats, rate: float) -> Floats:
     """The weights of a mixture one step later. Its first component is the prior, which gains what a jump takes."""
     return np.append(weights[0] + rate * (1 - weights[0]), weights[1:] * (1 - rate))

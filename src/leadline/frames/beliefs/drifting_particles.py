@@ -18,7 +18,7 @@ import numpy as np
 from leadline.core.arrays import Floats, Ints
 from leadline.core.checks import whole_number
 from leadline.frames.beliefs import drift
-from leadline.frames.beliefs.base import MISFIT, TermReader, normalized
+from leadline.frames.beliefs.base import MISFIT, TermReader, effective_share, normalized
 from leadline.frames.beliefs.cloud import Cloud, is_flat, moments, unrolled
 from leadline.frames.beliefs.regions import Ellipsoid
 from leadline.frames.evidence.likelihood import LikelihoodTerm
@@ -98,14 +98,14 @@ class DriftingParticles(Cloud):
             return self._next(points, speeds, log_weights, keeps=True)
         surprise = 0.0
         for _ in range(_MOST_STAGES):
-            step, floor = left, _effective_share(np.where(score > -np.inf, log_weights, -np.inf)) / 4
-            while step > 1e-300 and _effective_share(log_weights + step * score) < floor:
+            step, floor = left, effective_share(np.where(score > -np.inf, log_weights, -np.inf)) / 4
+            while step > 1e-300 and effective_share(log_weights + step * score) < floor:
                 step /= 2
             before, log_weights, left = log_weights, log_weights + step * score, left - step
             surprise += step * peak + np.logaddexp.reduce(before) - np.logaddexp.reduce(log_weights)
             if surprise > MISFIT + 3 * self.family.dimension:
                 return None
-            if left or _effective_share(log_weights) < 0.5:
+            if left or effective_share(log_weights) < 0.5:
                 points, speeds, score = self._resampled(points, speeds, normalized(log_weights), score, term, rng)
                 log_weights = np.zeros(len(points))
             if not left:
@@ -165,8 +165,3 @@ class DriftingParticles(Cloud):
         weights = (restored_array(shares, (len(runs),))[:, None] * within).ravel()
         chosen = rng.choice(len(points), len(self.points), p=weights / weights.sum())
         return self._next(points[chosen], self.speeds, self.log_weights, keeps=False)
-
-
-def _effective_share(log_weights: Floats) -> float:
-    weights = normalized(log_weights)
-    return float(1 / (weights @ weights) / len(weights))

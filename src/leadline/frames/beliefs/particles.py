@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from leadline.core.arrays import Bools, Floats
-from leadline.frames.beliefs.base import MISFIT, TIE, TermReader, after_jump, normalized
+from leadline.frames.beliefs.base import MISFIT, TIE, TermReader, after_jump, effective_share, normalized
 from leadline.frames.beliefs.cloud import Cloud, is_flat, moments, unrolled
 from leadline.frames.beliefs.drifting_particles import DriftingParticles
 from leadline.frames.beliefs.likelihood_table import LikelihoodTable
@@ -95,7 +95,7 @@ class Particles(Cloud):
             if surprise > MISFIT + _SHARPEST * self.family.dimension:
                 return None
             finished, power = step == 1 - power, power + step
-            if not finished or _effective_share(log_weights) < 0.5:
+            if not finished or effective_share(log_weights) < 0.5:
                 points, evidence, score = self._renewed(points, log_weights, evidence, score, term, power, rng)
                 log_weights = np.zeros(len(points))
             if finished:
@@ -236,15 +236,10 @@ class JumpingParticles(Cloud):
         return JumpingParticles(runs, weights)
 
 
-def _effective_share(log_weights: Floats) -> float:
-    weights = normalized(log_weights)
-    return float(1 / (weights @ weights) / len(weights))
-
-
 def _largest_step(log_weights: Floats, score: Floats, most: float) -> float:
     """The power of the new likelihood that keeps half of the effective size that its hard cuts leave."""
-    floor = _effective_share(np.where(score > -np.inf, log_weights, -np.inf)) / 2
+    floor = effective_share(np.where(score > -np.inf, log_weights, -np.inf)) / 2
     step = most
-    while step > 1e-300 and _effective_share(log_weights + step * score) < floor:
+    while step > 1e-300 and effective_share(log_weights + step * score) < floor:
         step /= 2
     return step

@@ -66,5 +66,5 @@ class LookBack:
         if self.of_action:
             assert self.setting.treatment is not None
             return Labels((self.numbers() == self.setting.treatment).astype(np.int8), self.setting.actions)
-        coded = labels(self.setting.table, self.column, truth=truth)
+        coded = labels(self.setting.table, self.column, truth=truth, is_known=True)
         return Labels(np.where(self.past.places >= self.rows, np.roll(coded.codes, self.rows), -1), coded.names)

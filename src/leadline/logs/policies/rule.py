@@ -201,7 +201,7 @@ class _RuleParser:
     def labels(self, token: _RuleToken, *, truth: bool = False) -> Labels:
         if token.look_back:
             return token.look_back.labels(truth=truth)
-        return labels(self.table, self.column(token), truth=truth)
+        return labels(self.table, self.column(token), truth=truth, is_known=True)
 
     def compare(self, left: _RuleToken, symbol: str, right: _RuleToken) -> pl.Series:
         if symbol in _EQUALITY:

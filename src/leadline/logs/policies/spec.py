@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from leadline.core.arrays import Floats, first_true
 from leadline.core.errors import InputError
+from leadline.core.folders import from_home
 from leadline.core.words import listed, quoted, suggestion
 from leadline.logs.policies.distribution import (
     ROUNDING,
@@ -84,7 +85,7 @@ def policy_files(policy: Policy | None) -> list[Path]:
 
 def with_absolute_path(policy: Policy) -> Policy:
     """The same policy with its file's path made absolute, since a worker has another working directory."""
-    return next((f"table:{path.expanduser().absolute()}" for path in policy_files(policy)), policy)
+    return next((f"table:{from_home(path).absolute()}" for path in policy_files(policy)), policy)
 
 
 def apply_policy(policy: Policy, setting: Setting, past: LoggedPast | None = None) -> PolicyProbabilities:

@@ -3,13 +3,13 @@
 import os
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from leadline.core.arrays import first_true
 from leadline.core.errors import InputError
+from leadline.core.folders import from_home
 from leadline.replay.names import AXES, QUATERNION
 from leadline.tables.casts.numbers import numbers
 from leadline.tables.formats.reader import WHOLE, TableInput, no_rows
@@ -42,7 +42,7 @@ def read_times(source: object, options: ReadOptions) -> Table:
     """A table of one column, from an array, or from a file with a time on each line and perhaps a header."""
     if not isinstance(source, str | os.PathLike):
         return replace(table := read_table({"time": source}), sources=(replace(table.sources[0], name="times"),))
-    with closing(TableInput(Path(source).expanduser(), options, WHOLE)) as data:
+    with closing(TableInput(from_home(source), options, WHOLE)) as data:
         lines = pl.Series(b"".join(data.text).decode().split("\n")).str.replace("#.*", "").str.strip_chars(' \t",;')
     rows, name = np.flatnonzero(lines != ""), "time"
     if len(rows) and lines[int(rows[0])][0].isalpha():

@@ -54,10 +54,11 @@ def goals_text(goals: Goals | None) -> str:
         if len(set(goals.weights)) > 1
         else "equally weighted"
     )
-    others = "" if goals.se is None else f" Other such goals would move the mean regret by about {goals.se:.2g}."
+    others = "" if not goals.se else f" Other such goals would move the mean regret by about {goals.se:.2g}."
     return (
         f"The figures are means over {len(goals.places):,} goals, {how}.{others} The worst is at {point(worst.place)}, "
-        f"with a regret of {with_error(worst.regret, worst.se)}; {worst.lock_probability:.1%} of its episodes lock."
+        f"as far as trial runs show. In fresh episodes its regret is {with_error(worst.regret, worst.se)}, and "
+        f"{worst.lock_probability:.1%} of them lock."
     )
 
 

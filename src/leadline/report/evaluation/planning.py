@@ -12,33 +12,34 @@ _WORTH_CHANGING = 1.02  # A smaller gain in thinning is within a pilot's noise.
 
 def plan_text(plan: Plan) -> str:
     if plan.power is not None:
-        parts = [paragraph(f"{_participants(plan, plan.units)} give a power of {min(plan.power, 0.999):.1%}.")]
+        parts = [paragraph(f"{_units(plan, plan.units)} give a power of {min(plan.power, 0.999):.1%}.")]
     elif plan.switchback:
         parts = [paragraph(_forecast(plan)), *(_switchback(plan.switchback) if plan.error else ())]
     else:
         conclusion = paragraph(f"{_forecast(plan) if plan.pilot_rows else _guarantee(plan)} {_rate(plan)}")
-        parts = [conclusion, *_in_participants(plan), _table(plan), paragraph(_randomization(plan))]
+        parts = [conclusion, *_in_units(plan), _table(plan), paragraph(_randomization(plan))]
     parts.append(paragraph(inputs_sentence(plan.inputs)))
     return sections(*parts, findings_text(plan.findings), paragraph(f"The plan assumes: {plan.assumes}"))
 
 
-def _participants(plan: Plan, units: int | None) -> str:
+def _units(plan: Plan, units: int | None) -> str:
     days = f" over {plan.days:,.3g} days" if plan.days else ""
-    return f"{counted(units or 0, 'participant')} with {counted(plan.steps or 0, 'decision')} each{days}"
+    word = "participant" if plan.error_kind == "power" else "unit"
+    return f"{counted(units or 0, word)} with {counted(plan.steps or 0, 'decision')} each{days}"
 
 
-def _in_participants(plan: Plan) -> list[str]:
+def _in_units(plan: Plan) -> list[str]:
     """A sentence for each contrast, or for each target if there is none."""
     lines = []
     for one in (plan.contrasts or plan.targets)[:_MAX_SENTENCES]:
         if one.units and one.error_range:
             low, high = one.error_range
-            size = _participants(plan, one.units)
+            size = _units(plan, one.units)
             lines.append(f"For {one.name}, {size} give about ± {one.error:.2g}. It may be ± {low:.2g} to ± {high:.2g}.")
         elif one.units and one.units_range:
             least, most = one.units_range
             span = f"{least:,} to {most:,}" if most else f"as few as {least:,}, or no number may be enough"
-            lines.append(f"For {one.name}, that takes about {_participants(plan, one.units)}. It may take {span}.")
+            lines.append(f"For {one.name}, that takes about {_units(plan, one.units)}. It may take {span}.")
     return list(map(paragraph, lines))
 
 

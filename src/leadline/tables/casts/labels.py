@@ -15,6 +15,7 @@ from leadline.tables.table import Table
 _YES = ("1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar", "ja", "oui", "sí", "sì")
 _NO = ("0", "false", "f", "no", "n", "falsch", "faux", "falso", "onwaar", "nein", "nee", "nej", "non")
 _BOOLEANS = dict.fromkeys(_YES, "1") | dict.fromkeys(_NO, "0")
+_OPPOSITES = {"t": "f", "f": "t", "y": "n", "n": "y"}
 _ESCAPED = ("'=", "'+", "'-", "'@")  # `write_table` escapes what a spreadsheet would run as a formula.
 # A number as `%e` and `%f` print it. Names such as 12E3 and 1.10 do not match.
 FLOAT_SPELLING = r"^[-+]?(\d(\.\d+)?[eE][-+]\d\d\d?|\d+\.0{4,})$"
@@ -80,8 +81,11 @@ def find_label(names: tuple[str, ...], value: object) -> int | None:
     return matches[0] if len(matches) == 1 else None
 
 
-def labels(table: Table, name: str, *, truth: bool = False) -> Labels:
-    """Code a column. With `truth`, a column that holds only yes and no, in any spelling, becomes 1 and 0."""
+def labels(table: Table, name: str, *, truth: bool = False, is_known: bool = False) -> Labels:
+    """Code a column. With `truth`, a column that holds only yes and no, in any spelling, becomes 1 and 0.
+
+    Unless the column `is_known` to hold yes and no, a letter that stands out is taken for a name, as N beside T and F.
+    """
     require_plain(table, name)
     column = table.column(name)
     if (column.dtype.is_integer() or column.dtype == pl.Boolean) and not column.has_nulls():
@@ -97,7 +101,8 @@ def labels(table: Table, name: str, *, truth: bool = False) -> Labels:
     distinct = column.drop_nulls().unique()
     spelled = [label(value) for value in distinct]
     known = {text for text in spelled if text.casefold() not in MISSING}
-    if truth and all(text.casefold() in _BOOLEANS for text in known):
+    words = {text.casefold() for text in known}
+    if truth and words <= _BOOLEANS.keys() and (is_known or not _has_stray_letter(words)):
         spelled, known = (
             [_BOOLEANS.get(text.casefold(), "") for text in spelled],
             {_BOOLEANS[t.casefold()] for t in known},
@@ -114,9 +119,19 @@ def labels(table: Table, name: str, *, truth: bool = False) -> Labels:
     return Labels(coded.to_numpy(), names)
 
 
+def _has_stray_letter(words: set[str]) -> bool:
+    """Whether a letter lacks its opposite, and would merge with a word that it does not abbreviate."""
+    return any(
+        _BOOLEANS[word] == _BOOLEANS[letter] and not word.startswith(letter)
+        for letter, opposite in _OPPOSITES.items()
+        if letter in words and opposite not in words
+        for word in words
+    )
+
+
 def flags(table: Table, name: str) -> Bools:
     """A yes-or-no column, with no cell missing."""
-    coded = labels(table, name, truth=True)
+    coded = labels(table, name, truth=True, is_known=True)
     allowed = np.array([text.casefold() in _BOOLEANS for text in coded.names] + [False])
     if not allowed[:-1].all() or coded.codes.min() < 0:
         row = first_true(~allowed[coded.codes]) or 0

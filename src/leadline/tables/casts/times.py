@@ -29,7 +29,7 @@ _ONE_FORMAT = (
 SERIAL = r"^[2-7]\d{4}([.,]\d+)?$"  # Excel's count of days, from 1954 to 2119.
 _SERIAL_1970 = 25_569
 _LAST_SERIAL = 2_958_466
-_DAY = 86_400_000_000
+DAY = 86_400_000_000  # In the microseconds of timestamps.
 _ZONED = r"(:\d\d|T\d+)([.,]\d+)? ?([-+]\d\d|Z|UTC)|\d [A-Z]{2,3}T$"
 _DAY_ORDERS = ("day-first", "month-first")
 GIVE_DAY_ORDER = "Give --dates day-first or --dates month-first."
@@ -110,7 +110,7 @@ def _from_whole(table: Table, name: str, values: Ints, steps: bool) -> Times:
     if width == digit_dates.MONTH_DIGITS:
         return Times(values // 100 * 12 + values % 100, "index")
     return Times(
-        stamps, "stamp", is_local=True, tick={8: _DAY, 10: _DAY // 24, 12: 60_000_000, 14: 1_000_000}.get(width, 1000)
+        stamps, "stamp", is_local=True, tick={8: DAY, 10: DAY // 24, 12: 60_000_000, 14: 1_000_000}.get(width, 1000)
     )
 
 

@@ -27,7 +27,7 @@ def _read(data: TableInput) -> Iterator[Table]:
     """A row for each object, with an empty cell for a key that it lacks."""
     keys = _file_keys(data) if data.block_bytes != WHOLE and data.source.is_file() else None  # A pipe gives one pass.
     blocks = _numbered_blocks(data, WHOLE if keys is None else data.block_bytes)
-    tables = (_table(block, data.name, line, keys) for line, block in blocks)
+    tables = (_table(block, data.name, line, keys, data.options.decimal or ".") for line, block in blocks)
     return finish_blocks(
         tables, lambda: detection_note(data.name, [("JSON Lines", ""), *data.text.guesses()]), totals=False
     )
@@ -50,17 +50,19 @@ def _numbered_blocks(data: TableInput, block_bytes: int) -> Iterator[tuple[int, 
         line += count(block, b"\n")
 
 
-def _table(block: bytes, name: str, line: int, keys: Sequence[str] | None) -> Table:
+def _table(block: bytes, name: str, line: int, keys: Sequence[str] | None, decimal: str) -> Table:
+    """The `decimal` mark is that of numbers in quotes. JSON's own numbers are rewritten to agree with it."""
     keys, lines = _block_keys(block, name, line) if keys is None else keys, count(block, b"\n")
     check_width(len(keys), name)
     check_density(block, lines, len(keys), name)
     schema, frame = dict.fromkeys(keys, pl.String), None
     with suppress(pl.exceptions.PolarsError):
-        frame = pl.read_ndjson(block, schema=schema) if _is_flat(block) else None
+        frame = pl.read_ndjson(block, schema=schema) if decimal == "." and _is_flat(block) else None
     if frame is None or frame.height != lines:
-        records = list(_records(block, name, line))
+        records = list(_records(block, name, line, decimal))
         frame = pl.DataFrame({key: [record.get(key) for record in records] for key in keys}, schema=schema)
-    return without_blanks(Table(keys, frame.to_series, (Source(name, frame.height, line, first_row=line - 1),)))
+    source = Source(name, frame.height, line, first_row=line - 1)
+    return without_blanks(Table(keys, frame.to_series, (source,), decimal=decimal))
 
 
 def _block_keys(block: bytes, name: str, line: int) -> list[str]:
@@ -75,8 +77,8 @@ def _is_flat(block: bytes) -> bool:
     return b"[" not in block and b"\\ud" not in block and count(block, b"{") == count(block, b"\n")
 
 
-def _records(block: bytes, name: str, first_line: int) -> Iterator[dict[str, str | None]]:
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+def _records(block: bytes, name: str, first_line: int, decimal: str = ".") -> Iterator[dict[str, str | None]]:
+    decoder = json.JSONDecoder(parse_float=lambda text: text.replace(".", decimal), parse_int=str, parse_constant=str)
     for line, text in enumerate(block.decode().split("\n")[:-1], first_line):
         try:
             record = decoder.decode(text) if text.strip() else {}

@@ -22,6 +22,7 @@ from leadline.core.findings import Finding
 from leadline.core.folders import PACKED_SUFFIXES
 from leadline.core.inputs import InputSummary, added, summary_of
 from leadline.core.workers import Workers
+from leadline.tables.casts.times import serial_note
 from leadline.tables.dtypes import any_zone, common_type, plain_columns, widened
 from leadline.tables.formats import read_blocks
 from leadline.tables.formats.parquet import is_parquet, needs_any_zone
@@ -34,6 +35,7 @@ from leadline.tables.table import Source, Table
 MAX_ROWS, MAX_BYTES = 5_000_000, 100 << 20  # Past either, files are not read at once.
 _BLOCK_BYTES = 32 << 20
 _PACKED_RATIO = 8
+_HEAD_ROWS = 10_000  # These show how the times are written.
 _ORIGIN = "origin"
 
 
@@ -182,10 +184,15 @@ def open_dataset(
     )
     decimal = options.decimal or (marks.pop() if len(marks) == 1 else None)
     rows, left_out = sum(file.rows for file in nonempty), added(*(file.left_out for file in nonempty))
+    dataset, first = Dataset(nonempty, 0, rows, name, names, types, decimal, options.dates), nonempty[0]
+    head = replace(
+        dataset.slice(0, min(first.rows, _HEAD_ROWS)), name=first.source.name, names=first.names, types=first.types
+    )
+    notes = [*(finding for file in nonempty for finding in file.findings), *serial_note(head.table())]
     return (
-        Dataset(nonempty, 0, rows, name, names, types, decimal, options.dates),
+        dataset,
         summary_of("log", list(paths), (*listing.passed_over, *empty), rows, left_out),
-        (*merged_notes([finding for file in nonempty for finding in file.findings]), *listing.findings(empty)),
+        (*merged_notes(notes), *listing.findings(empty)),
     )
 
 

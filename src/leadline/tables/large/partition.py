@@ -45,7 +45,7 @@ class Partitions:
         self._edges = [*range(0, len(dataset), _PARTITIONS_PER_SLICE * partition_rows), len(dataset)]
         self._layers: list[tuple[str, ...]] = []
 
-    def buckets(self, columns: Sequence[str]) -> list[Partition]:
+    def parts(self, columns: Sequence[str]) -> list[Partition]:
         """The partitions, after writing those of the columns that are not on disk yet."""
         if new := tuple(name for name in dict.fromkeys(columns) if not any(name in layer for layer in self._layers)):
             write = partial(_write_slice, self._hashes, new, self._count)
