@@ -134,6 +134,7 @@ $(BIN)/uv:
 
 $(READY): pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirements requirements.lock --editable .
+	$(BIN)/python -m compileall -q src
 	@touch $@
 
 $(PEERS)/.ready: pyproject.toml

@@ -5,6 +5,7 @@ A row takes 30 bytes of disk.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -66,6 +67,7 @@ def two_workers() -> Iterator[str]:
 
 
 def measure(folder: Path, rows: int, turns: int) -> dict[str, Run]:
+    compileall.compile_dir(Path(ll.__file__).parent, quiet=1)  # As in any install, and as Polars' own files are.
     by_day = ("-m", "leadline", "evaluate", folder / "day-*", "--scratch", folder, *OPTIONS)
     commands = {"Polars reads": ("-c", READ, *sorted(folder.glob("sorted-*")))}
     commands |= {SORTED: ("-m", "leadline", "evaluate", folder / "sorted-*", *OPTIONS), BY_DAY: by_day}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import designs
+import helpers
 import numpy as np
 import polars as pl
 import pytest
@@ -66,7 +67,7 @@ def both(frame, folder, layout="sorted", **reading):
     pattern, partitioned = saved(frame, folder, layout)
     reading = {"behavior": "treat:0.5", "scratch": folder, **reading}
     on_disk = ll.read_log(pattern, **reading)
-    assert (stream_of(on_disk)._edges is None) == partitioned
+    assert (stream_of(on_disk)._index.edges is None) == partitioned
     return ll.read_log(frame, **reading), on_disk
 
 
@@ -234,6 +235,26 @@ def test_what_is_wrong_in_every_part_is_refused(tmp_path, change, words):
     pattern, _ = saved(trial().with_columns(**change), tmp_path, "sorted")
     with pytest.raises(ll.InputError, match=words):
         ll.evaluate(ll.read_log(pattern, behavior="treat:0.5"), "always:1")
+
+
+@pytest.mark.parametrize("change", ["none", "a late row", "a late row of a rule", "a rare action", "swapped parts"])
+def test_a_log_that_looks_sorted_is_checked_as_it_is_read(tmp_path, change):
+    frame, reading = pl.DataFrame(helpers.trial(500, 10)), {"behavior": "uniform"}
+    if change.endswith("rule"):
+        frame = frame.with_columns(action=pl.col("time") % 2)
+        reading = {"behavior": "rule:time > 0 and lag(action, 1) == 0"}
+    if change.startswith("a late row"):
+        frame = pl.concat([frame[:1504], frame[1505:], frame[1504:1505]])
+    elif change == "a rare action":
+        frame[2500, "action"] = 2
+    elif change == "swapped parts":
+        frame = pl.concat([frame[:1500], frame[2500:2505], frame[1500:2500], frame[2505:]])
+    log = ll.read_log(saved(frame, tmp_path, "sorted")[0], **reading)
+    assert (stream_of(log)._index.is_guess, len(log.actions)) == (
+        (False, 3) if change == "a rare action" else (True, 2)
+    )
+    agree((ll.read_log(frame, **reading), log), "behavior" if change.endswith("rule") else "always:1", depth=2)
+    assert (stream_of(log)._index.edges is None) == (change not in ("none", "a rare action"))
 
 
 def test_a_file_that_changes_and_a_unit_past_the_limit_are_refused(tmp_path, monkeypatch):

@@ -93,6 +93,11 @@ class LogArrays:
         return self.on_rows(self.blocks.draw_rows) if self.blocks else self
 
     @cached_property
+    def action_counts(self) -> Ints:
+        """The number of available rows with each action."""
+        return count_codes(self.actions, len(self.setting.actions))
+
+    @cached_property
     def reward_extremes(self) -> tuple[float, float]:
         """The lowest and the highest reward, or NaN if there is none."""
         return extremes(self.rewards)

@@ -183,7 +183,7 @@ class ActionCounts(Mergeable):
 
 def count_actions(log: LogArrays) -> ActionCounts:
     policy, size = log.behavior, len(log.setting.actions)
-    observed = count_codes(log.actions, size)
+    observed = log.action_counts
     if isinstance(policy, ActionDistribution):
         counts = _row_counts(policy, log.setting.available, int(observed.sum()))
         return ActionCounts(observed, counts @ policy.matrix, counts @ (policy.matrix * (1 - policy.matrix)))

@@ -14,7 +14,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from leadline.core.arrays import Floats, first_true
+from leadline.core.arrays import Floats, Ints, first_true
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 from leadline.core.merging import Mergeable, keep_first, merged_by, union
@@ -165,18 +165,19 @@ def importance_ratios(whole: LogArrays, policy: Policy | InternalPolicy, name: s
     if whole.blocks:
         target = _held_in_blocks(whole, whole.blocks, target, name)
     _refuse_unidentified(log, target, name)
-    ratios = _ratios(log, target)
-    largest = float(ratios.max())
+    ratios, values, counts = _ratios(log, target)
+    largest = float(values.max())
     if largest > _LARGEST_RATIO:
         cause = f"{log.setting.table.where(int(ratios.argmax()))}: the logged action has a probability of almost 0."
         raise InputError(cause, "Check the probability that --behavior gives it.")
+    weighted = values if counts is None else values * counts
     return ratios, ImportanceRatios(
         rows=rows,
         unavailable=unavailable,
-        matching=int(np.count_nonzero(ratios > 0)),
-        total=float(ratios.sum()),
-        squares=float(np.einsum("i,i", ratios, ratios)),
-        smallest=float(ratios.min()),
+        matching=int(np.count_nonzero(values > 0) if counts is None else counts[values > 0].sum()),
+        total=float(weighted.sum()),
+        squares=float(np.einsum("i,i", weighted, values)),
+        smallest=float(values.min()),
         largest=largest,
         possible=_largest_possible_ratio(log, target),
         taken_only=not isinstance(target, ActionDistribution),
@@ -211,17 +212,20 @@ def _is_constant(policy: PolicyProbabilities) -> TypeGuard[ActionDistribution]:
     return isinstance(policy, ActionDistribution) and policy.is_constant
 
 
-def _ratios(log: LogArrays, target: PolicyProbabilities) -> Floats:
+def _ratios(log: LogArrays, target: PolicyProbabilities) -> tuple[Floats, Floats, Ints | None]:
+    """Each row's ratio; and for their statistics the distinct ratios with their counts, or all of them and None."""
     from leadline.core.lookup import lookup
 
     behavior = log.behavior
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # Zeros remain only where nothing was chosen.
         if _is_constant(target) and _is_constant(behavior):
-            return lookup(np.append(target.matrix[0] / behavior.matrix[0], 1.0), log.actions)
+            by_action, counts = np.append(target.matrix[0] / behavior.matrix[0], 1.0), log.action_counts
+            counts = np.append(counts, len(log.actions) - counts.sum())
+            return lookup(by_action, log.actions), by_action[counts > 0], counts[counts > 0]
         ratios = target.taken(log.actions) / behavior.taken(log.actions)
     if log.setting.available is not None:
         np.copyto(ratios, 1.0, where=~log.setting.available)
-    return ratios
+    return ratios, ratios, None
 
 
 def _largest_possible_ratio(log: LogArrays, target: PolicyProbabilities) -> float:

@@ -1,14 +1,15 @@
 """This module processes a log that stays on disk, in parts that each hold whole units.
 
-A first pass reads only the unit, action and availability columns. It finds the action set, and whether each unit's rows
-are contiguous. If they are, the parts are ranges of the files' rows. Otherwise the rows are first partitioned on disk
-by a hash of the unit. `Stream.fold` is then a map-reduce: each part is read, checked, reduced to statistics and
+If each unit's rows are contiguous, the parts are ranges of the files' rows. Otherwise the rows are first partitioned on
+disk by a hash of the unit. `Stream.fold` is then a map-reduce: each part is read, checked, reduced to statistics and
 dropped.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
 from operator import attrgetter
@@ -25,26 +26,23 @@ from leadline.core.workers import Workers
 from leadline.logs.arrays import (
     LogArrays,
     Roles,
-    action_labels,
-    action_set,
     arrays_from,
-    availability,
-    check_action_count,
 )
 from leadline.logs.checks import LogChecks, check_log
-from leadline.logs.layout import all_distinct, unit_hashes, unit_names
+from leadline.logs.indexing import LogIndex, guess_index, index_log
+from leadline.logs.layout import unit_hashes
 from leadline.logs.policies.spec import with_absolute_path
-from leadline.tables.casts.labels import count_codes, labels
 from leadline.tables.large.dataset import Dataset
 from leadline.tables.large.partition import NotPartitioned, Partition, Partitions
-from leadline.tables.sources import read_table
 from leadline.tables.table import Table
 
 PART_ROWS = 1_000_000
 _FEW_COLUMNS, _MANY_PARTS = 6, 16
-_MAX_HASHES = 10_000_000
-_ROWS_PER_HASH = 8  # If units have fewer rows than this, they are found to be contiguous only in a sorted log.
 _Sum = TypeVar("_Sum")
+
+
+class _DoubtfulGuess(Exception):
+    """In a log that looked sorted, a unit may lie in two parts."""
 
 
 class Stream:
@@ -57,9 +55,9 @@ class Stream:
 
     def __init__(self, dataset: Dataset, roles: Roles, workers: Workers, scratch: Scratch) -> None:
         self.dataset, self._workers, self._scratch = dataset, workers, scratch
-        self.roles, self._edges = _index_log(
-            dataset, replace(roles, behavior=with_absolute_path(roles.behavior)), workers
-        )
+        self.roles = replace(roles, behavior=with_absolute_path(roles.behavior))
+        self._index = guess_index(dataset, self.roles, workers, PART_ROWS) or self._whole_index()
+        self.roles = self._index.roles
         self._checks: LogChecks | None = None
 
     @property
@@ -77,12 +75,26 @@ class Stream:
         columns are included from the start. Any other column costs one more pass when it is first asked for. Work
         that is `light` takes little memory, and gets longer parts, since each part has a fixed cost.
         """
+        mentions = list(mentions)
+        if self._index.is_guess:
+            with suppress(_DoubtfulGuess):
+                return self._fold(work, mentions, light=light)
+            self._index = self._whole_index()
+        return self._fold(work, mentions, light=light)
+
+    def _whole_index(self) -> LogIndex:
+        at_once = _parts_at_once(self.dataset, self.roles.columns)
+        return index_log(self.dataset, self.roles, self._workers, PART_ROWS, at_once)
+
+    def _fold(self, work: Callable[[LogArrays], _Sum], mentions: Sequence[str], *, light: bool) -> _Sum:
         behavior = self.roles.behavior
         text = " ".join([*mentions, behavior if isinstance(behavior, str) else ""]).casefold()
         columns = [*self.roles.columns, *(name for name in self.dataset.names if self._is_named(name, text))]
         total: Any = None
         checks: Any = None
-        done, process = 0, partial(_process_part, self.roles, work, None if self._checks else len(self.dataset))
+        highest = -math.inf
+        done, rows = 0, None if self._checks else len(self.dataset)
+        process = partial(_process_part, self.roles, work, rows, self._index.is_guess)
         joined = _parts_at_once(self.dataset, self.roles.columns) if light else 1
         while parts := self._parts(columns, joined)[done:]:
             with self._workers.map("Reading the log", process, parts) as results:
@@ -91,8 +103,13 @@ class Stream:
                         columns.append(result)
                         break
                     if result is not None:
-                        total, checks = result if checks is None else (total + result[0], checks + result[1])
+                        own, own_checks, units = result
+                        if self._index.is_guess and units[0] <= highest:
+                            raise _DoubtfulGuess
+                        total, checks = (own, own_checks) if checks is None else (total + own, checks + own_checks)
+                        highest = units[1]
                     done += 1
+        self._index = self._index._replace(is_guess=False)
         if self._checks is None:
             checks.findings(self.dataset.name)  # It refuses what no one part could, such as a log without rewards.
             self._checks = checks
@@ -103,10 +120,10 @@ class Stream:
         return bool(name and word) and all(file.has(name) for file in self.dataset.files)
 
     def _parts(self, columns: list[str], joined: int) -> list[Dataset] | list[Partition]:
-        if self._edges is None:
+        if (edges := self._index.edges) is None:
             return self._partitions.parts(columns)
-        are_short = np.diff(self._edges).max() <= 2 * PART_ROWS  # Long units make long parts, which stay apart.
-        edges = [*self._edges[: -1 : joined if are_short else 1], self._edges[-1]]
+        are_short = np.diff(edges).max() <= 2 * PART_ROWS  # Long units make long parts, which stay apart.
+        edges = [*edges[: -1 : joined if are_short else 1], edges[-1]]
         return [self.dataset.slice(start, stop) for start, stop in pairwise(edges)]
 
     @cached_property
@@ -122,7 +139,7 @@ class Stream:
 
 def _parts_at_once(dataset: Dataset, columns: Sequence[str]) -> int:
     """Two if the log is long and has few columns, none of them text; else one."""
-    types = [dataset.types[dataset.names.index(name)] for name in columns]
+    types = [dataset.type_of(name) for name in columns]
     is_compact = len(types) <= _FEW_COLUMNS and all(
         one.is_numeric() or one.is_temporal() or one == pl.Boolean for one in types
     )
@@ -130,9 +147,9 @@ def _parts_at_once(dataset: Dataset, columns: Sequence[str]) -> int:
 
 
 def _process_part(
-    roles: Roles, work: Callable[[LogArrays], _Sum], total: int | None, part: Dataset | Partition
-) -> tuple[_Sum, LogChecks] | str | None:
-    """The result of `work` on one part, and the part's checks.
+    roles: Roles, work: Callable[[LogArrays], _Sum], total: int | None, is_guess: bool, part: Dataset | Partition
+) -> tuple[_Sum, LogChecks, tuple[Any, Any]] | str | None:
+    """The result of `work` on one part, the part's checks, and for a guessed index its extreme units.
 
     If the work needs a column that has not been partitioned, return its name instead. An empty part gives None.
     """
@@ -144,9 +161,18 @@ def _process_part(
             return None
         log = arrays_from(_contiguous(table, roles), roles)
         checks, result = check_log(log, total), work(log)
-        return result, replace(checks, formats=dict(table.conventions or {}))
+        units = (
+            log.setting.table.take(log.layout.unit_edges[:-1]).column(roles.unit)
+            if is_guess and roles.unit
+            else pl.Series()
+        )
+        return result, replace(checks, formats=dict(table.conventions or {})), (units.min(), units.max())
     except NotPartitioned as missing:
         return missing.column
+    except InputError as error:  # A unit that was cut can cause one. Any other comes again once the index is certain.
+        if is_guess:
+            raise _DoubtfulGuess from error
+        raise
 
 
 def _contiguous(table: Table, roles: Roles) -> Table:
@@ -159,79 +185,3 @@ def _contiguous(table: Table, roles: Roles) -> Table:
 def _partition_keys(unit: str, table: Table) -> NDArray[np.uint64]:
     column = table.column(unit)
     return column.hash().to_numpy() if column.dtype.is_integer() else unit_hashes(table, unit)
-
-
-@dataclass(frozen=True, eq=False)
-class _ChunkIndex:
-    """What the first pass learns from a range of rows. A stretch is a sequence of consecutive rows with one unit.
-
-    Attributes:
-        rows: The number of rows.
-        actions: For each spelling of an action, whether it occurs in an available row.
-        first: The unit of the first stretch.
-        last: The unit of the last stretch.
-        first_length: The number of rows in the first stretch.
-        ascending: Whether the stretches' units are strictly increasing.
-        hashes: A hash of each stretch's unit, or None if the stretches are too many.
-        middle: Where the first stretch begins that lies a whole part into the range, if one does.
-    """
-
-    rows: int
-    actions: dict[str, bool]
-    first: Any = None
-    last: Any = None
-    first_length: int = 0
-    ascending: bool = True
-    hashes: NDArray[np.uint64] | None = None
-    middle: int | None = None
-
-
-def _index_log(dataset: Dataset, roles: Roles, workers: Workers) -> tuple[Roles, list[int] | None]:
-    """The roles with the action set, and the edges of parts that hold whole units, or None if units are scattered."""
-    edges = [*range(0, len(dataset), PART_ROWS * _parts_at_once(dataset, roles.columns)), len(dataset)]
-    chunks = [dataset.slice(start, stop) for start, stop in pairwise(edges)]
-    actions: dict[str, bool] = {}
-    cuts, last, ascending = [0], None, True
-    hashes: list[NDArray[np.uint64]] | None = []
-    with workers.map("Indexing the log", partial(_index_chunk, roles), chunks) as indexes:
-        for start, index in zip(edges, indexes, strict=False):
-            actions |= {name: logged or actions.get(name, False) for name, logged in index.actions.items()}
-            check_action_count(len(actions), roles)
-            continues = bool(start) and index.first == last
-            if start and (skip := index.first_length * continues) < index.rows:
-                cuts.append(start + skip)
-            if index.middle is not None and start + index.middle > cuts[-1]:
-                cuts.append(start + index.middle)
-            ascending = ascending and index.ascending and (not start or continues or index.first > last)
-            if hashes is not None and index.hashes is not None and sum(map(len, hashes)) < _MAX_HASHES:
-                hashes.append(index.hashes[int(continues) :])
-            else:
-                hashes = None
-            last = index.last
-    # A collision of hashes is harmless: the log is then partitioned without need.
-    contiguous = ascending or (hashes is not None and all_distinct(pl.Series(np.concatenate(hashes))))
-    return _with_action_set(roles, actions, dataset.name), [*cuts, len(dataset)] if contiguous else None
-
-
-def _index_chunk(roles: Roles, dataset: Dataset) -> _ChunkIndex:
-    table = dataset.table(list(dict.fromkeys(filter(None, (roles.unit, roles.action, roles.available)))))
-    coded, available = action_labels(table, roles, truth=False), availability(table, roles)
-    counts = np.ones(len(coded.names)) if available is None else count_codes(coded.codes[available], len(coded.names))
-    actions = dict(zip(coded.names, (counts > 0).tolist(), strict=True))
-    if roles.unit is None:
-        return _ChunkIndex(len(table), actions, first_length=len(table))
-    names, lengths = unit_names(table, roles.unit)
-    ascending = bool((names[1:] > names[:-1]).all())
-    hashes = names.hash().to_numpy() if len(names) <= max(len(table) // _ROWS_PER_HASH, 1000) else None
-    ends = np.cumsum(lengths.to_numpy(), dtype=np.int64)[:-1]
-    middle = next(iter(ends[ends >= PART_ROWS][:1].tolist()), None)
-    return _ChunkIndex(len(table), actions, names[0], names[-1], lengths[0], ascending, hashes, middle)
-
-
-def _with_action_set(roles: Roles, spellings: dict[str, bool], source: str) -> Roles:
-    """The roles with the action set. If no row has an action, the parts are left to report the first such row."""
-    if not spellings:
-        return roles
-    coded = labels(read_table({"action": list(spellings)}), "action", truth=True)
-    logged = [coded.names[code] for code in np.unique(coded.codes[list(spellings.values())])]
-    return replace(roles, actions=action_set(logged, roles, source), boolean_actions=set(coded.names) <= {"0", "1"})

@@ -77,4 +77,4 @@ def ratio_sums(total: Floats, weight: Floats) -> Floats:
 def missing_by_action(log: LogArrays) -> Ints:
     """For each action, its rows, and those of them without a reward."""
     size = len(log.setting.actions)
-    return np.array([count_codes(log.actions, size), count_codes(log.actions[np.isnan(log.rewards)], size)])
+    return np.array([log.action_counts, count_codes(log.actions[np.isnan(log.rewards)], size)])

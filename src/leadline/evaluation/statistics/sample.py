@@ -170,6 +170,7 @@ class SampleRows:
     members: int
     log_rows: Ints | None = None
     member_rows: Ints | None = None
+    log: LogArrays | None = None  # If the sample is all of it.
 
     @cached_property
     def sample(self) -> Sample:
@@ -195,7 +196,9 @@ class SampleRows:
         return segment_sums(frozen(self.rewards), centre, frozen(np.asarray(edges, np.int64)))
 
     def _reward_moments(self) -> RewardMoments:
-        low, high = extremes(self.rewards)
+        low, high = (
+            self.log.reward_extremes if self.log and self.log.rewards is self.rewards else extremes(self.rewards)
+        )
         if np.isnan(low):
             return RewardMoments()
         middle = (low + high) / 2
@@ -204,7 +207,7 @@ class SampleRows:
 
 
 def whole_log(log: LogArrays) -> SampleRows:
-    return SampleRows(log.layout, log.rewards, log.layout.rows)
+    return SampleRows(log.layout, log.rewards, log.layout.rows, log=log)
 
 
 def subgroups(log: LogArrays, by: str) -> dict[str, SampleRows]:

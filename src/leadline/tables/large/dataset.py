@@ -85,6 +85,13 @@ class _ParquetFile:
             return pl.repeat(self.folder_values[own], pl.len(), dtype=pl.String)
         return widened(pl.nth(position), self.types[position], dtype)
 
+    def has_values_beyond(self, name: str, dtype: pl.DataType, low: int, high: int) -> bool:
+        """Polars skips the rows whose statistics lie between the two, so this seldom reads any."""
+        column = self.column(name, dtype)
+        with _read_errors(self.source.name), any_zone(self.needs_any_zone):
+            beyond = _scan(self.path, self.cache_key).filter((column < low) | (column > high))
+            return bool(beyond.select(pl.len()).collect().item())
+
     def where(self, row: int) -> str:
         index = self.read([pl.col(_ORIGIN)], row, 1).item() if self.is_copy else row
         return f"{self.source.name}, {self.source.describe(index)}"
@@ -110,6 +117,9 @@ class Dataset:
     def _edges(self) -> Ints:
         return np.cumsum([-self.start, *(file.rows for file in self.files)])
 
+    def type_of(self, name: str) -> pl.DataType:
+        return self.types[self.names.index(name)]
+
     def slice(self, start: int, stop: int) -> Dataset:
         """These rows, with only the files that hold them."""
         first, last = np.searchsorted(self._edges, [start, stop - 1], side="right") - 1
@@ -121,7 +131,7 @@ class Dataset:
         pieces = []
         for file, edge in zip(self.files, self._edges.tolist(), strict=False):
             start, stop = max(-edge, 0), min(len(self) - edge, file.rows)
-            typed = (file.column(name, self.types[self.names.index(name)]) for name in names)
+            typed = (file.column(name, self.type_of(name)) for name in names)
             pieces.append(file.read([one.alias(str(at)) for at, one in enumerate(typed)], start, stop - start))
         return dict(zip(names, pl.concat(pieces), strict=True))
 
