@@ -141,6 +141,15 @@ def test_the_design_and_the_covariates_are_checked():
         ({"w": 2 * pl.col("x") - pl.col("z")}, {"control": ["x", "z", "w"]}, "'w' is a linear function of 'x', 'z'"),
         ({"w": 1}, {"moderator": "w"}, "'w' has the same value"),
         ({"w": (pl.col("action") == 1) & (pl.col("z") > 1)}, {"moderator": "w"}, "by 'w' cannot be estimated"),
+        (
+            {
+                "w": pl.when(pl.int_range(pl.len()) == pl.col("available").arg_max())
+                .then(pl.lit("Home"))
+                .otherwise(pl.lit("home"))
+            },
+            {"moderator": "w"},
+            "rarest is 'Home', in 1 row",
+        ),
         ({"reward": pl.col("reward") * (pl.col("place") != "work")}, {"control": "place"}, "0 where 'place' is 'work'"),
         ({"reward": pl.col("reward") * (pl.col("place") != "gym")}, {"control": "place"}, "0 where 'place' is 'gym'"),
         ({"reward": pl.col("reward") * pl.col("action")}, {}, "'reward' is always 0 under action '0'"),

@@ -4,6 +4,7 @@ Each function's docstring is its command's help.
 """
 
 import sys
+import warnings
 from pathlib import Path
 
 import leadline as ll
@@ -34,6 +35,7 @@ def study(
         cluster: The address of a Dask scheduler, whose workers take the place of those processes.
         seed: The same seed gives the same draws.
     """
+    warnings.filterwarnings("ignore", "A worker was restarted")  # Loky renews one that has grown, and nothing is lost.
     result = ll.study(
         names, out=out, quick=quick, rng=seed, workers=workers, cluster=cluster, progress=sys.stderr.isatty()
     )

@@ -226,7 +226,7 @@ def fit(log: Log, specification: Specification, reference: int, numerator: float
         )
     theta[0] = np.log(mean) if specification.is_ratio else mean
     first: _Sums = total(partial(equations.sums, theta, first=True))
-    _refuse_redundant(first.derivative, equations, actions)
+    _refuse_redundant(first.derivative, equations, actions, census)
     assert first.balance is not None
     assert first.events is not None
     if specification.is_ratio:
@@ -255,15 +255,20 @@ def _names(equations: Equations, actions: tuple[str, ...]) -> list[str]:
     return ["the intercept", *own, *effects]
 
 
-def _refuse_redundant(products: Floats, equations: Equations, actions: tuple[str, ...]) -> None:
+def _refuse_redundant(products: Floats, equations: Equations, actions: tuple[str, ...], census: Census) -> None:
     for index in range(1, len(products)):
         weights = np.linalg.solve(products[:index, :index], products[:index, index])
         if products[index, index] - weights @ products[:index, index] > _REDUNDANT * products[index, index]:
             continue
         name = _names(equations, actions)[index]
         if index >= equations.controlling:
-            cause = f"The design is singular: {name} cannot be estimated, since some of its rows lack an action."
-            raise InputError(cause, "Merge the rare values of that --moderator, or leave it out.")
+            cause = f"The design is singular: {name} cannot be estimated, since the rows of some value lack an action."
+            remedy = "Merge the rare values of that --moderator, or leave it out."
+            term = (index - equations.controlling) % equations.moderating
+            if term and (rows := census.covariates[equations.terms[term - 1].position].rows):
+                rarest = min(rows, key=rows.__getitem__)
+                remedy += f" The rarest is {quoted(rarest)}, in {counted(rows[rarest], 'row')}."
+            raise InputError(cause, remedy)
         others = [term.name for term, weight in zip(equations.terms, weights[1:], strict=False) if abs(weight) > 1e-6]
         cause = f"The design is singular: {name} is a linear function of {listed(others) or 'the intercept'}."
         raise InputError(cause, "Leave one of those columns out.")
