@@ -110,3 +110,10 @@ def test_an_output_may_be_in_the_home_folder_or_begin_with_a_tilde(cli, tmp_path
     assert sorted(path.name for path in tmp_path.iterdir()) == ["log.csv", "~old.csv"]
     assert "also an input" in cli("learn", "log.csv", "--behavior", "treat:0.5", "--out=~/log.csv").err
     assert "--out is required" in cli("learn", "log.csv", "--behavior", "treat:0.5").err
+
+
+@pytest.mark.parametrize("rows", [0, 6, 7])
+def test_a_long_table_is_written_in_pieces_under_one_header(tmp_path, monkeypatch, rows):
+    monkeypatch.setattr("leadline.tables.sources._WRITTEN_ROWS", 3)
+    write_table(frame := pl.DataFrame({"a": range(rows)}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == frame.write_csv()

@@ -23,6 +23,7 @@ from leadline.tables.table import Table
 
 _FORMULA = r"^([=+@\t\r]|-[\s\S])"
 _NUMBER = r"^[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
+_WRITTEN_ROWS = 2_000_000  # At a time, since Ctrl-C cannot end one call of Polars.
 EVERY_FILE = "Every file of a log needs the columns in use."
 
 
@@ -131,7 +132,8 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
             if path.suffix.lower() == ".parquet":
                 frame.write_parquet(stream)
             else:
-                _escape_formulas(frame).write_csv(stream)
+                for start in range(0, max(frame.height, 1), _WRITTEN_ROWS):
+                    _escape_formulas(frame.slice(start, _WRITTEN_ROWS)).write_csv(stream, include_header=not start)
         except pl.exceptions.ComputeError as error:
             if "os error" not in str(error):
                 raise
