@@ -2,6 +2,7 @@
 
 import os
 import socket
+from itertools import islice
 from pathlib import Path
 
 import designs
@@ -12,6 +13,7 @@ from helpers import same_numbers
 
 import leadline as ll
 from leadline.core import cluster as clusters
+from leadline.core.workers import Workers
 from leadline.logs import stream
 from leadline.studies import running
 from leadline.studies.catalog import study_module
@@ -104,3 +106,10 @@ def test_designs_and_estimands_give_the_same_object(client, tmp_path, monkeypatc
         for source, cluster in ((columns, None), (path, client))
     )
     same_numbers(there, here)
+
+
+def test_a_client_still_works_after_passes_that_ended_early(client):
+    workers = Workers(client)
+    for turn in range(60):
+        with workers.map("Counting", abs, range(-12, 0)) as results:
+            assert list(islice(results, 1 + turn % 4)) == [12, 11, 10, 9][: 1 + turn % 4]

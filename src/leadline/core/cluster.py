@@ -98,7 +98,8 @@ class _WatchedExecutor(Executor):
         async def run() -> Any:
             future = self._client.submit(work, *args, pure=False, **kwargs)
             try:
-                return await future
+                # Dask fetches several results in one task, and a client whose task was cancelled never fetches again.
+                return await asyncio.shield(_started(lambda: future))
             finally:
                 future.release()
 
