@@ -271,6 +271,33 @@ def test_a_file_that_changes_and_a_unit_past_the_limit_are_refused(tmp_path, mon
         ll.evaluate(log, "always:1")
 
 
+def test_a_scattered_unit_past_the_limit_is_refused(tmp_path, monkeypatch):
+    frame = trial(60, 100).vstack(trial(1, 9000).with_columns(unit=pl.lit(99, pl.Int64)))
+    _, log = both(frame, tmp_path, "shuffled text")
+    monkeypatch.setattr(limits, "ROWS_AT_ONCE", 8000)
+    with pytest.raises(ll.InputError, match="a unit must fit in memory"):
+        ll.evaluate(log, "always:1", depth=0)
+    monkeypatch.setattr(limits, "ROWS_AT_ONCE", 12_000)
+    assert ll.evaluate(log, "always:1", depth=0).units == 61
+
+
+@pytest.mark.parametrize("order", ["unit", "time", "export"])
+@pytest.mark.parametrize("padded", [3, 17, 42])
+def test_ids_that_differ_in_leading_zeros_are_named_however_far_apart_they_lie(tmp_path, order, padded):
+    is_early = (pl.col("unit") == padded) & (pl.col("time") < 50)
+    frame = trial(200).with_columns(
+        export=~is_early, unit=pl.format("{}{}", pl.when(is_early).then(pl.lit("00")).otherwise(pl.lit("")), "unit")
+    )
+    frame.sort(order, maintain_order=True).write_parquet(tmp_path / "log.parquet")
+    result = ll.evaluate(ll.read_log(tmp_path / "log.parquet", behavior="treat:0.5"), "always:1", depth=0)
+    assert result.units == 201
+    assert f"'00{padded}'" in helpers.finding(result, "changed-ids").message
+
+
+def test_padded_ids_that_are_sorted_are_read_where_they_lie(tmp_path):
+    agree(both(trial().with_columns(pl.col("unit").cast(pl.String).str.zfill(4)), tmp_path), depth=1)
+
+
 def test_the_scratch_folder_goes_with_the_log(tmp_path):
     _, log = both(trial(), tmp_path, "shuffled text")
     result = ll.evaluate(log, "always:1", depth=1)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
 
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 

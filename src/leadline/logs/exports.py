@@ -13,7 +13,7 @@ from leadline.core.findings import Finding, Subject
 from leadline.core.words import quoted
 from leadline.logs.arrays import LogArrays
 from leadline.logs.frequencies import Z_THRESHOLD
-from leadline.logs.layout import Layout
+from leadline.logs.layout import Layout, without_leading_zeros
 from leadline.tables.table import Table
 
 # Excel shows 12 digits and more as 1.23457E+11, and a float holds 15.
@@ -34,7 +34,7 @@ def check_ids(table: Table, unit: str, layout: Layout) -> list[Finding]:
         rounded = names.str.contains(_ROUNDED_ID)
     if rounded.any():
         fault = f"lost their last digits as floats, such as {quoted(names.filter(rounded)[0])}. Several may be one unit"
-    elif names.dtype == pl.String and len(twins := _padded_twins(names)) > 1:
+    elif names.dtype == pl.String and len(twins := _padded_twins(names)):
         fault = f"differ only in leading zeros, such as {quoted(twins[0])}. Each spelling is a unit of its own"
     else:
         return []
@@ -45,7 +45,7 @@ def check_ids(table: Table, unit: str, layout: Layout) -> list[Finding]:
 
 def _padded_twins(names: pl.Series) -> pl.Series:
     padded = names.filter(names.str.contains(r"^0\d+$"))
-    return padded.filter(padded.str.replace(r"^0+(\d)", "$1").is_in(names.implode())) if len(padded) else padded
+    return padded.filter(without_leading_zeros(padded).is_in(names.implode())) if len(padded) else padded
 
 
 def check_copied_rows(log: LogArrays) -> list[Finding]:

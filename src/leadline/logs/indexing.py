@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from leadline.core.arrays import Hashes
 from leadline.core.workers import Workers
 from leadline.logs.arrays import (
     Roles,
@@ -21,7 +21,7 @@ from leadline.logs.arrays import (
     availability,
     check_action_count,
 )
-from leadline.logs.layout import all_distinct, unit_names
+from leadline.logs.layout import unit_names, without_leading_zeros
 from leadline.tables.casts.labels import count_codes, labels
 from leadline.tables.large.dataset import Dataset
 from leadline.tables.sources import read_table
@@ -50,7 +50,7 @@ class _ChunkIndex:
         last: The unit of the last stretch.
         first_length: The number of rows in the first stretch.
         ascending: Whether the stretches' units are strictly increasing.
-        hashes: A hash of each stretch's unit, or None if the stretches are too many.
+        hashes: A hash of each stretch's unit, or None if the stretches are too many. `007` and `7` share theirs.
         middle: Where the first stretch begins that lies a whole part into the range, if one does.
     """
 
@@ -60,7 +60,7 @@ class _ChunkIndex:
     last: Any = None
     first_length: int = 0
     ascending: bool = True
-    hashes: NDArray[np.uint64] | None = None
+    hashes: Hashes | None = None
     middle: int | None = None
 
 
@@ -100,7 +100,7 @@ def index_log(dataset: Dataset, roles: Roles, workers: Workers, part_rows: int, 
     chunks = [dataset.slice(start, stop) for start, stop in pairwise(edges)]
     actions: dict[str, bool] = {}
     cuts, last, ascending = [0], None, True
-    hashes: list[NDArray[np.uint64]] | None = []
+    hashes: list[Hashes] | None = []
     with workers.map("Indexing the log", partial(_index_chunk, roles, part_rows), chunks) as indexes:
         for start, index in zip(edges, indexes, strict=False):
             actions |= {name: logged or actions.get(name, False) for name, logged in index.actions.items()}
@@ -116,8 +116,10 @@ def index_log(dataset: Dataset, roles: Roles, workers: Workers, part_rows: int, 
             else:
                 hashes = None
             last = index.last
-    # A collision of hashes is harmless: the log is then partitioned without need.
-    contiguous = ascending or (hashes is not None and all_distinct(pl.Series(np.concatenate(hashes))))
+    contiguous = ascending
+    if hashes is not None and (not ascending or isinstance(last, str)):
+        # A collision partitions the log. That is harmless, and brings `007` and `7` together to be reported.
+        contiguous = pl.Series(np.concatenate(hashes)).n_unique() == sum(map(len, hashes))
     return LogIndex(_with_action_set(roles, actions, dataset.name), [*cuts, len(dataset)] if contiguous else None)
 
 
@@ -130,7 +132,8 @@ def _index_chunk(roles: Roles, part_rows: int, dataset: Dataset) -> _ChunkIndex:
         return _ChunkIndex(len(table), actions, first_length=len(table))
     names, lengths = unit_names(table, roles.unit)
     ascending = bool((names[1:] > names[:-1]).all())
-    hashes = names.hash().to_numpy() if len(names) <= max(len(table) // _ROWS_PER_HASH, 1000) else None
+    are_few = len(names) <= max(len(table) // _ROWS_PER_HASH, 1000)
+    hashes = without_leading_zeros(names).hash().to_numpy() if are_few else None
     ends = np.cumsum(lengths.to_numpy(), dtype=np.int64)[:-1]
     middle = next(iter(ends[ends >= part_rows][:1].tolist()), None)
     return _ChunkIndex(len(table), actions, names[0], names[-1], lengths[0], ascending, hashes, middle)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leadline.core.arrays import Bools, Ints, first_true
+from leadline.core.arrays import Bools, Hashes, Ints, first_true
 from leadline.core.checks import real_number
 from leadline.core.errors import InputError
 from leadline.core.words import quoted
@@ -82,7 +82,7 @@ def arrange(
     same_unit = np.ones(len(table) - 1, dtype=bool) if keys is None else keys[1:] == keys[:-1]
     unit_edges = _edges(~same_unit)
     values = None if parsed is None else parsed.values
-    together = keys is None or all_distinct(pl.Series(keys[unit_edges[:-1]]))
+    together = keys is None or _all_distinct(pl.Series(keys[unit_edges[:-1]]))
     if not together or (values is not None and (same_unit & (values[1:] <= values[:-1])).any()):
         if time is not None and parsed is not None and parsed.is_local:
             _check_clock_change(table, time, parsed.values, keys, together)
@@ -148,13 +148,18 @@ def unit_names(table: Table, unit: str, role: str = "unit") -> tuple[pl.Series, 
     return names, lengths
 
 
-def unit_hashes(table: Table, unit: str | None, role: str = "unit") -> NDArray[np.uint64]:
+def unit_hashes(table: Table, unit: str | None, role: str = "unit") -> Hashes:
     """A hash of each row's unit, which does not depend on whether the file holds it as a number or as text."""
     if unit is None:
         return np.zeros(len(table), np.uint64)
     names, lengths = unit_names(table, unit, role)
     text = names.cast(pl.String)
     return np.repeat((text.str.strip_suffix(".0") if names.dtype.is_float() else text).hash().to_numpy(), lengths)
+
+
+def without_leading_zeros(names: pl.Series) -> pl.Series:
+    """Names such as `007` as a spreadsheet would save them. All others stay as they are."""
+    return names.str.replace(r"^0+(\d+)$", "$1") if names.dtype == pl.String else names
 
 
 def _unit_keys(table: Table, unit: str) -> NDArray[Any]:
@@ -169,7 +174,7 @@ def _unit_keys(table: Table, unit: str) -> NDArray[Any]:
     return np.repeat(names.to_numpy(), lengths)
 
 
-def all_distinct(keys: pl.Series) -> bool:
+def _all_distinct(keys: pl.Series) -> bool:
     """Whether no key repeats. Neighbours must differ already, so sorted keys cannot repeat, and need no hashing."""
     return keys.is_sorted() or keys.n_unique() == len(keys)
 

@@ -14,11 +14,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leadline.core.arrays import Ints
+from leadline.core.arrays import Hashes, Ints
 from leadline.logs.layout import spans
 from leadline.tables.table import Source, Table
 
-Hashes = NDArray[np.uint64]
 _SURPLUS = 4  # A part offers so many times its expected share, so that too few are all but never offered.
 
 

@@ -17,9 +17,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from leadline.core import limits
+from leadline.core.arrays import Hashes
 from leadline.core.errors import InputError
 from leadline.core.files import Scratch
 from leadline.core.workers import Workers
@@ -30,7 +30,7 @@ from leadline.logs.arrays import (
 )
 from leadline.logs.checks import LogChecks, check_log
 from leadline.logs.indexing import LogIndex, guess_index, index_log
-from leadline.logs.layout import unit_hashes
+from leadline.logs.layout import unit_names, without_leading_zeros
 from leadline.logs.policies.spec import with_absolute_path
 from leadline.tables.large.dataset import Dataset
 from leadline.tables.large.partition import NotPartitioned, Partition, Partitions
@@ -153,8 +153,9 @@ def _process_part(
 
     If the work needs a column that has not been partitioned, return its name instead. An empty part gives None.
     """
-    if isinstance(part, Dataset) and len(part) > limits.ROWS_AT_ONCE:
-        cause = f"{part.where(len(part) - 1)} ends a unit of about {len(part):,} rows, and a unit must fit in memory."
+    if len(part) > limits.ROWS_AT_ONCE:
+        place = f"{part.where(len(part) - 1)} ends" if isinstance(part, Dataset) else f"{part.dataset.name} has"
+        cause = f"{place} a unit of about {len(part):,} rows, and a unit must fit in memory."
         raise InputError(cause, f"Give --unit a column that cuts it up: the limit is {limits.ROWS_AT_ONCE:,} rows.")
     try:
         if not len(table := part.table(roles.columns)):
@@ -182,6 +183,9 @@ def _contiguous(table: Table, roles: Roles) -> Table:
     return table
 
 
-def _partition_keys(unit: str, table: Table) -> NDArray[np.uint64]:
-    column = table.column(unit)
-    return column.hash().to_numpy() if column.dtype.is_integer() else unit_hashes(table, unit)
+def _partition_keys(unit: str, table: Table) -> Hashes:
+    """A hash of each row's unit. `007` and `7` share theirs, since a part's checks see only that part."""
+    if (column := table.column(unit)).dtype.is_integer():
+        return column.hash().to_numpy()
+    names, lengths = unit_names(table, unit)
+    return np.repeat(without_leading_zeros(names).hash().to_numpy(), lengths)

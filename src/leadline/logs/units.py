@@ -11,11 +11,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from leadline.core.arrays import Ints
+from leadline.core.arrays import Hashes, Ints
 from leadline.logs.arrays import LogArrays
 from leadline.logs.layout import unit_hashes, unit_names
 from leadline.logs.log import Log, sum_over
-from leadline.logs.sampling import Hashes
 
 NAME_ORDER = ("number", "name")
 

@@ -15,12 +15,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from leadline.core.arrays import Ints
+from leadline.core.arrays import Hashes, Ints
 from leadline.worlds.dynamics import Dynamics, components
 
-_Hashes = NDArray[np.uint64]
 _WORK = 200_000_000  # The outcomes that one search may visit. Past that it reports what it has.
 _ROUND = 5_000  # What a round of refinement costs besides, in outcomes.
 _DEEPEST = 200
@@ -104,7 +102,7 @@ class _AutomorphismSearch:
         table = np.array(generators)[:, : self.states]
         return SymmetryGroup(math.prod(sizes), complete, table[1:], components(table.T))
 
-    def _matching(self, own: _Hashes, other: _Hashes, depth: int) -> Ints | None:
+    def _matching(self, own: Hashes, other: Hashes, depth: int) -> Ints | None:
         """A symmetry that takes each vertex to one of the same colour."""
         if depth > _DEEPEST:
             raise _WorkLimitError
@@ -122,7 +120,7 @@ class _AutomorphismSearch:
                 return found
         return None
 
-    def _target_cell(self, colours: _Hashes) -> list[int]:
+    def _target_cell(self, colours: Hashes) -> list[int]:
         """The smallest class that has several vertices, if any. Actions come first, since they split most."""
         for part in (colours[self.states :], colours[: self.states]):
             values, counts = np.unique(part, return_counts=True)
@@ -131,12 +129,12 @@ class _AutomorphismSearch:
                 return np.flatnonzero(colours == colour).tolist()
         return []
 
-    def _individualized(self, colours: _Hashes, vertex: int) -> _Hashes:
+    def _individualized(self, colours: Hashes, vertex: int) -> Hashes:
         recoloured = colours.copy()
         recoloured[vertex] ^= np.uint64(0x5555)
         return self._refined(recoloured)
 
-    def _refined(self, colours: _Hashes) -> _Hashes:
+    def _refined(self, colours: Hashes) -> Hashes:
         """Recolour each vertex by the colours of its transitions, until no class splits."""
         (source, action, target), classes = self.ends, 0
         while classes < (classes := _classes(colours)):
@@ -152,11 +150,11 @@ class _AutomorphismSearch:
         return colours
 
 
-def _classes(colours: _Hashes) -> int:
+def _classes(colours: Hashes) -> int:
     return int(np.count_nonzero(np.diff(np.sort(colours)))) + 1
 
 
-def _hashed(values: _Hashes) -> _Hashes:
+def _hashed(values: Hashes) -> Hashes:
     """The finalizer of SplitMix64."""
     values = values + np.uint64(0x9E3779B97F4A7C15)
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

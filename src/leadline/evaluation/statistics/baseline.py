@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leadline.core.arrays import Floats, Ints, frozen
+from leadline.core.arrays import Floats, Hashes, Ints, frozen
 from leadline.evaluation.statistics.additive import (
     AdditiveRegression,
     SplineFeature,
@@ -54,7 +54,7 @@ class TimeEffects:
 
     starts: NDArray[Any]
     means: Floats
-    keys: NDArray[np.uint64]
+    keys: Hashes
     offsets: Ints
     of_others: Floats
 

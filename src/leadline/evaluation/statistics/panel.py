@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leadline.core.arrays import Bools, Floats, Ints, frozen
+from leadline.core.arrays import Bools, Floats, Hashes, Ints, frozen
 from leadline.evaluation.statistics.sample import SampleRows
 from leadline.evaluation.statistics.subsample import priorities
 from leadline.logs.arrays import LogArrays
@@ -36,7 +36,7 @@ class SegmentPanel:
 
     segments: Ints
     runs: Ints
-    keys: NDArray[np.uint64]
+    keys: Hashes
     places: Ints
     times: NDArray[Any] | None
     rewards: Floats

@@ -11,9 +11,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from leadline.core.arrays import Floats, Ints
+from leadline.core.arrays import Floats, Hashes, Ints
 from leadline.core.findings import Finding, Severity, Subject
 from leadline.evaluation.statistics.sample import Sample, SampleRows
 from leadline.logs.arrays import LogArrays
@@ -36,7 +35,7 @@ def model_pieces(layout: Layout) -> Ints:
     return np.sort(np.concatenate([layout.run_edges, *cuts]))
 
 
-def priorities(log: LogArrays, rows: SampleRows, edges: Ints) -> tuple[NDArray[np.uint64], NDArray[np.uint64], Ints]:
+def priorities(log: LogArrays, rows: SampleRows, edges: Ints) -> tuple[Hashes, Hashes, Ints]:
     """For each piece between the edges: its priority, its unit's hash, and its unit's first row."""
     firsts = rows.layout.unit_edges[:-1]
     names = unit_hashes(log.setting.table.take(rows.in_log(firsts)), log.roles.unit)

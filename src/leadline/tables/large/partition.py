@@ -16,15 +16,15 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from leadline.core.arrays import Hashes, Ints
 from leadline.core.errors import InputError
 from leadline.core.files import atomic_write, check_visible
 from leadline.core.workers import Workers
 from leadline.tables.large.dataset import Dataset
 from leadline.tables.table import Table
 
-Hashes = Callable[[Table], NDArray[np.uint64]]
+_Hasher = Callable[[Table], Hashes]
 _ROW = "\0row"  # Each row's index in the dataset. It is written only once a message needs it.
 _PARTITIONS_PER_SLICE = 2  # Slices are the longer, since the number of small reads is slices × partitions.
 
@@ -39,11 +39,12 @@ class NotPartitioned(BaseException):
 class Partitions:
     """The partitions of a dataset by the `hashes` of its rows, of about `partition_rows` rows each, in `folder`."""
 
-    def __init__(self, dataset: Dataset, hashes: Hashes, partition_rows: int, folder: Path, workers: Workers) -> None:
+    def __init__(self, dataset: Dataset, hashes: _Hasher, partition_rows: int, folder: Path, workers: Workers) -> None:
         self._dataset, self._hashes, self._folder, self._workers = dataset, hashes, folder, workers
         self._count = -(-len(dataset) // partition_rows)
         self._edges = [*range(0, len(dataset), _PARTITIONS_PER_SLICE * partition_rows), len(dataset)]
         self._layers: list[tuple[str, ...]] = []
+        self._sizes: list[int] = []
 
     def parts(self, columns: Sequence[str]) -> list[Partition]:
         """The partitions, after writing those of the columns that are not on disk yet."""
@@ -54,13 +55,13 @@ class Partitions:
                 for index, (start, stop) in enumerate(pairwise(self._edges))
             ]
             with self._workers.map("Gathering each unit's rows", write, tasks) as done:
-                list(done)
+                self._sizes = sum(done, np.zeros(self._count, np.int64)).tolist()
             self._layers.append(new)
         has_rows = any(_ROW in layer for layer in self._layers)
         dataset = self._dataset if has_rows else replace(self._dataset, files=())
         return [
-            Partition(number, dataset, self._folder, tuple(self._layers), len(self._edges) - 1)
-            for number in range(self._count)
+            Partition(number, rows, dataset, self._folder, tuple(self._layers), len(self._edges) - 1)
+            for number, rows in enumerate(self._sizes)
         ]
 
 
@@ -69,15 +70,18 @@ class Partition:
     """One partition. It pickles small, so that it can go to a worker."""
 
     number: int
+    rows: int
     dataset: Dataset
     folder: Path
     layers: tuple[tuple[str, ...], ...]
     slices: int
 
+    def __len__(self) -> int:
+        return self.rows
+
     def table(self, preload: Sequence[str]) -> Table:
         """Its rows as a table. Asking for a column that is not on disk raises `NotPartitioned`."""
-        loaded = self._read(preload)
-        return self.dataset.table_of(loaded, len(loaded[preload[0]]), self._read, self._where)
+        return self.dataset.table_of(self._read(preload), self.rows, self._read, self._where)
 
     def _read(self, names: Sequence[str]) -> dict[str, pl.Series]:
         loaded: dict[str, pl.Series] = {}
@@ -108,7 +112,8 @@ def _path(folder: Path, layer: int, index: int) -> Path:
     return folder / f"layer-{layer}-{index}"
 
 
-def _write_slice(hashes: Hashes, columns: Sequence[str], count: int, task: tuple[Dataset, int, Path]) -> None:
+def _write_slice(hashes: _Hasher, columns: Sequence[str], count: int, task: tuple[Dataset, int, Path]) -> Ints:
+    """Write one slice's file, and return the number of its rows in each partition."""
     dataset, first, path = task
     check_visible(path.parent)
     table = dataset.table([name for name in columns if name != _ROW])
@@ -117,7 +122,8 @@ def _write_slice(hashes: Hashes, columns: Sequence[str], count: int, task: tuple
     numbers = pl.int_range(first, first + len(dataset), eager=True) if _ROW in columns else None
     values = {str(at): numbers if name == _ROW else table.column(name) for at, name in enumerate(columns)}
     frame = pl.DataFrame(values).rechunk()[order]  # A gather for each partition would cost more than its rows.
-    edges, offsets = np.append(0, np.cumsum(np.bincount(partition, minlength=count))), [8 * (count + 1)]
+    sizes = np.bincount(partition, minlength=count)
+    edges, offsets = np.append(0, np.cumsum(sizes)), [8 * (count + 1)]
     with atomic_write(path, durable=False) as stream:
         stream.seek(offsets[0])
         for start, stop in pairwise(edges.tolist()):
@@ -125,3 +131,4 @@ def _write_slice(hashes: Hashes, columns: Sequence[str], count: int, task: tuple
             offsets.append(stream.tell())
         stream.seek(0)
         stream.write(np.array(offsets, "<i8").tobytes())
+    return sizes
