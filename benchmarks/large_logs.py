@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import distributed
 import numpy as np
@@ -61,8 +62,12 @@ def run(*arguments: object) -> Run:
 
 @contextmanager
 def two_workers() -> Iterator[str]:
+    """Dask leaves its workers' `MALLOC_TRIM_THRESHOLD_` in this process's environment, which would slow later runs."""
     quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster:
+    with (
+        patch.dict(os.environ),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
+    ):
         yield cluster.scheduler_address
 
 
