@@ -1,4 +1,4 @@
-"""This module names the array types that the package uses, and holds two small helpers for arrays."""
+"""This module names the array types that the package uses, and holds a few small helpers for arrays."""
 
 from typing import Any, TypeVar
 
@@ -34,3 +34,10 @@ def extremes(values: Floats) -> tuple[float, float]:
     if np.isnan(low):
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     return float(low), float(high)
+
+
+def mixed(values: NDArray[Any]) -> Hashes:
+    """The finalizer of Steele, Lea and Flood's SplitMix64."""
+    values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(values ^ values >> 31)

@@ -14,12 +14,11 @@ import numpy as np
 import polars as pl
 
 from leadline.core import limits
-from leadline.core.arrays import Hashes, Ints, first_true
+from leadline.core.arrays import Hashes, Ints, first_true, mixed
 from leadline.core.errors import InputError
 from leadline.core.words import quoted
 from leadline.logs.layout import Layout, unit_hashes
 from leadline.logs.policies.distribution import Setting
-from leadline.logs.sampling import mixed
 from leadline.tables.casts.numbers import require_plain
 
 

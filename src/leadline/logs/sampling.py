@@ -8,13 +8,11 @@ shared among workers.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from leadline.core.arrays import Hashes, Ints
+from leadline.core.arrays import Hashes, Ints, mixed
 from leadline.logs.layout import spans
 from leadline.tables.table import Source, Table
 
@@ -65,13 +63,6 @@ def own_columns(frame: pl.DataFrame, decimal: str | None) -> Table:
     own = frame.select(pl.selectors.starts_with("column:"))
     names = [name.removeprefix("column:") for name in own.columns]
     return Table(names, own.to_series, (Source("The subsample", len(frame)),), decimal=decimal)
-
-
-def mixed(values: NDArray[Any]) -> Hashes:
-    """The finalizer of Steele, Lea and Flood's SplitMix64."""
-    values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(values ^ values >> 31)
 
 
 def piece_hashes(units: Hashes, places: Ints) -> Hashes:

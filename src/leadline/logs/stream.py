@@ -157,9 +157,10 @@ def _process_part(
         place = f"{part.where(len(part) - 1)} ends" if isinstance(part, Dataset) else f"{part.dataset.name} has"
         cause = f"{place} a unit of about {len(part):,} rows, and a unit must fit in memory."
         raise InputError(cause, f"Give --unit a column that cuts it up: the limit is {limits.ROWS_AT_ONCE:,} rows.")
+    if not len(part):
+        return None
     try:
-        if not len(table := part.table(roles.columns)):
-            return None
+        table = part.table(roles.columns)
         log = arrays_from(_contiguous(table, roles), roles)
         checks, result = check_log(log, total), work(log)
         units = (

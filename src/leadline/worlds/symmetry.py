@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leadline.core.arrays import Hashes, Ints
+from leadline.core.arrays import Hashes, Ints, mixed
 from leadline.worlds.dynamics import Dynamics, components
 
 _WORK = 200_000_000  # The outcomes that one search may visit. Past that it reports what it has.
@@ -155,8 +155,5 @@ def _classes(colours: Hashes) -> int:
 
 
 def _hashed(values: Hashes) -> Hashes:
-    """The finalizer of SplitMix64."""
-    values = values + np.uint64(0x9E3779B97F4A7C15)
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> np.uint64(31))
+    """SplitMix64, whose increment keeps 0 from hashing to itself."""
+    return mixed(values + np.uint64(0x9E3779B97F4A7C15))

@@ -20,7 +20,7 @@ import numpy as np
 import polars as pl
 
 from leadline.core import limits
-from leadline.core.arrays import Bools, Floats, Ints
+from leadline.core.arrays import Bools, Floats, Ints, mixed
 from leadline.core.errors import InputError
 from leadline.core.findings import Finding
 from leadline.core.words import counted, listed, quoted
@@ -32,7 +32,7 @@ from leadline.evaluation.statistics.episodes import EpisodeGatherer, Episodes
 from leadline.evaluation.statistics.passes import WHOLE, Key, LogStatistics
 from leadline.evaluation.statistics.subsample import ratio_column
 from leadline.logs.designs.kinds import MIN_UNITS
-from leadline.logs.sampling import mixed, own_columns
+from leadline.logs.sampling import own_columns
 from leadline.tables.casts.labels import combine, labels
 from leadline.tables.casts.numbers import numbers
 from leadline.tables.table import Table

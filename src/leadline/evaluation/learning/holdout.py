@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leadline.core.arrays import Bools, Hashes, Ints
+from leadline.core.arrays import Bools, Hashes, Ints, mixed
 from leadline.core.errors import InputError
 from leadline.logs.arrays import LogArrays
 from leadline.logs.designs.kinds import MIN_UNITS
 from leadline.logs.log import Log, part_of, sum_over
-from leadline.logs.sampling import mixed
 from leadline.logs.selection import Selection
 from leadline.logs.units import first_units, hashes_by_unit
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from leadline.core.arrays import Floats, Ints, frozen
+from leadline.core.arrays import Floats, Ints, frozen, mixed
 from leadline.evaluation.statistics.additive import FOLDS, feature_map_for, regression, splines_for
 from leadline.evaluation.statistics.baseline import baseline_for
 from leadline.evaluation.statistics.lag_plan import BASELINE_ROWS, responds
@@ -19,7 +19,7 @@ from leadline.evaluation.statistics.panel import SEGMENT_ROWS, SegmentPanel
 from leadline.logs.designs.kinds import Design
 from leadline.logs.frequencies import LogMetadata
 from leadline.logs.layout import cut_evenly, spans
-from leadline.logs.sampling import mixed, own_columns, piece_hashes
+from leadline.logs.sampling import own_columns, piece_hashes
 
 _LONG_SERIES = 20  # With fewer blocks in a unit, its past predicts too little to be worth the terms.
 _MANY_DRAWS = 60  # Likewise in all.

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from leadline.core.arrays import Bools, Floats, Ints, first_true
+from leadline.core.arrays import Bools, Floats, Ints, first_true, mixed
 from leadline.core.merging import Mergeable
 from leadline.evaluation.statistics.sample import SampleRows
 from leadline.evaluation.statistics.subsample import priorities, ratio_column
 from leadline.logs.arrays import LogArrays
-from leadline.logs.sampling import Subsample, mixed, offered
+from leadline.logs.sampling import Subsample, offered
 from leadline.tables.casts.labels import flags, labels
 
 EPISODE_ROWS = 2_000_000  # Past this, the absorbing model is fitted to a subsample of the units.

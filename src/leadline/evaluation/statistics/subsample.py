@@ -12,12 +12,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from leadline.core.arrays import Floats, Hashes, Ints
+from leadline.core.arrays import Floats, Hashes, Ints, mixed
 from leadline.core.findings import Finding, Severity, Subject
 from leadline.evaluation.statistics.sample import Sample, SampleRows
 from leadline.logs.arrays import LogArrays
 from leadline.logs.layout import Layout, unit_hashes
-from leadline.logs.sampling import Subsample, mixed, offered, piece_hashes
+from leadline.logs.sampling import Subsample, offered, piece_hashes
 
 MODEL_ROWS = 100_000  # Past this, hidden-state models are fitted to a subsample. The sums still use every row.
 _MODEL_PIECE = 2000
